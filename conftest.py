@@ -1,0 +1,34 @@
+"""Settings shared by the tests and the doctests. They must be in place before JAX starts."""
+
+import os
+from pathlib import Path
+
+import hypothesis
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxdet
+
+# Through the environment too, so that the commands which tests start share the cache.
+CACHE = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parent / ".jax_cache"))
+jax.config.update("jax_compilation_cache_dir", CACHE)
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+jax.config.update("jax_num_cpu_devices", 4)
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers share one GPU.
+
+hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _doctest_names(doctest_namespace):
+    doctest_namespace.update(jax=jax, jnp=jnp, jaxdet=jaxdet)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets that docs/contributing.md describes."""
+    if not os.environ.get("JAXDET_DATA"):
+        pytest.skip("JAXDET_DATA does not name the folder of public data sets")
+    return Path(os.environ["JAXDET_DATA"])

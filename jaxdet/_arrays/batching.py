@@ -1,0 +1,85 @@
+"""Run a function written for one image over any batch axes, sharded or not."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import NamedSharding
+from jax.sharding import PartitionSpec as P
+from jaxtyping import Array
+
+from jaxdet._arrays.loops import tied
+from jaxdet._arrays.platform import by_platform
+
+T = TypeVar("T")
+
+
+def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = False) -> T:
+    """Map `function` over the first `rank` axes of every array in `trees`.
+
+    Axes of size 1, and scalars, are shared between images without being copied. Where a batch axis is split over
+    explicit mesh axes, each device runs its own images and nothing crosses devices.
+
+    Args:
+        function: takes `trees` as they are for one image. It may close over scalars, but not over batched arrays.
+        rank: the number of batch axes, which `compiled` has made the same for all arguments.
+        trees: pytrees of arrays.
+        loops: whether the function's work depends on its data. A CPU then takes the images in turn, so that none
+            waits for the busiest and each fits the cache.
+    """
+    leaves, structure = jax.tree.flatten(trees)
+    leaves = [jnp.asarray(leaf) for leaf in leaves]
+    in_turn = loops and by_platform(cpu=True, accelerator=False)
+
+    def run(*leaves: Array) -> T:
+        return _mapped(lambda *one: function(*structure.unflatten(one)), rank, list(leaves), in_turn)
+
+    meshes = [mesh for leaf in leaves if not (mesh := jax.typeof(leaf).sharding.mesh).empty]
+    if not meshes:
+        return run(*leaves)
+    mesh = meshes[0]
+    if not mesh.explicit_axes:
+        return run(*tied(leaves, leaves))
+
+    with jax.sharding.use_abstract_mesh(mesh):
+        split = [_mesh_axis(leaves, axis) for axis in range(rank)]
+        if not any(split):
+            # A caller's vmap may be hiding a sharded axis, for which loops and gathers have no typing rule.
+            return jax.sharding.auto_axes(run, axes=mesh.explicit_axes, out_sharding=P())(*tied(leaves, leaves))
+        specs = [P(*(None if n == 1 else name for name, n in zip(split, leaf.shape, strict=False))) for leaf in leaves]
+        leaves = [jax.reshard(leaf, NamedSharding(mesh, spec)) for leaf, spec in zip(leaves, specs, strict=True)]
+        return jax.shard_map(
+            run, in_specs=tuple(specs), out_specs=P(*split), axis_names=set(mesh.explicit_axes), check_vma=False
+        )(*leaves)
+
+
+def _mesh_axis(leaves: list[Array], axis: int) -> Any:
+    """The explicit mesh axis over which a batch axis is split, if any."""
+    names = (jax.typeof(leaf).sharding.spec[axis] for leaf in leaves if leaf.ndim)
+    return next(filter(None, names), None)
+
+
+def _mapped(function: Callable[..., T], rank: int, leaves: list[Array], in_turn: bool) -> T:
+    if rank == 0:
+        return function(*leaves)
+    own = {place: leaf for place, leaf in enumerate(leaves) if leaf.ndim and leaf.shape[0] != 1}
+    shared = {place: leaf[0] if leaf.ndim else leaf for place, leaf in enumerate(leaves) if place not in own}
+
+    def one(own: dict[int, Array]) -> T:
+        return _mapped(function, rank - 1, [(shared | own)[place] for place in range(len(leaves))], in_turn)
+
+    if not own:
+        return jax.tree.map(lambda leaf: leaf[None], one({}))
+    return jax.lax.map(one, own) if in_turn else jax.vmap(one)(own)
+
+
+def take(tree: T, index: Array) -> T:
+    """Rows `index` of every array in one image's `tree`. The index is clipped, and no rows at all give zeros."""
+
+    def rows(leaf: Array) -> Array:
+        if leaf.shape[0] == 0:
+            return jnp.zeros(index.shape + leaf.shape[1:], leaf.dtype)
+        return leaf.at[index].get(mode="clip", wrap_negative_indices=False)
+
+    return jax.tree.map(rows, tree)

@@ -1,0 +1,38 @@
+"""Data-dependent loops that also type-check inside a caller's `shard_map`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+T = TypeVar("T")
+
+
+def tied(tree: T, data: Any) -> T:
+    """`tree` unchanged, but varying from device to device wherever any of `data` does."""
+    manual = jax.sharding.get_abstract_mesh().manual_axes
+    if not manual:
+        return tree
+    varying = frozenset().union(*(_varying(leaf) for leaf in jax.tree.leaves(data)))
+    return jax.tree.map(lambda leaf: jax.lax.pcast(leaf, tuple(varying - _varying(leaf)), to="varying"), tree)
+
+
+def _varying(array: Array) -> frozenset[str]:
+    return jax.typeof(array).manual_axis_type.varying
+
+
+def while_loop(condition: Callable[[T], Array], body: Callable[[T], T], start: T, *, data: Any) -> T:
+    """`lax.while_loop` from a `start` that may hold constants. `data` is what the body reads."""
+    return jax.lax.while_loop(condition, body, tied(start, data))
+
+
+def for_blocks(count: Array, size: int, body: Callable[[Array, T], T], start: T, *, data: Any) -> T:
+    """Fold `body(offset, state)` over the offsets 0, `size`, 2·`size`... that lie under `count`."""
+    return while_loop(
+        lambda state: state[0] < count,
+        lambda state: (state[0] + size, body(*state)),
+        (jnp.int32(0), start),
+        data=data,
+    )[1]

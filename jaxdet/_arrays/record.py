@@ -1,0 +1,39 @@
+"""The base of every container, matcher and coder."""
+
+import dataclasses
+import json
+from typing import Any, Self, dataclass_transform
+
+import jax
+from jax import export
+
+from jaxdet._arrays.annotations import is_static
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+class Record:
+    """A frozen dataclass that is a pytree and survives a serialised `jax.export`.
+
+    Fields annotated `int`, `bool`, `str` or as tuples of those are static; all others are leaves.
+    """
+
+    def __init_subclass__(cls) -> None:
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
+        static = [field.name for field in fields if is_static(field.type)]
+        leaves = [field.name for field in fields if field.name not in static]
+        jax.tree_util.register_dataclass(cls, data_fields=leaves, meta_fields=static)
+        if cls.__module__.startswith("jaxdet."):
+            export.register_pytree_node_serialization(
+                cls,
+                serialized_name=f"jaxdet.{cls.__name__}",
+                serialize_auxdata=lambda values: json.dumps(values).encode(),
+                deserialize_auxdata=lambda text: _as_tuples(json.loads(text)),
+            )
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with the given fields changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value

@@ -1,0 +1,91 @@
+"""Measures and transforms of single boxes."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Real
+
+from jaxdet._arrays.annotations import ImageSize
+from jaxdet._arrays.compiled import compiled
+
+
+def corners(boxes: Float[Array, "*batch 4"]) -> tuple[Array, Array, Array, Array]:
+    """x1, y1, x2 and y2 as four arrays, the form in which XLA vectorises over boxes."""
+    return boxes[..., 0], boxes[..., 1], boxes[..., 2], boxes[..., 3]
+
+
+def extent(low: Array, high: Array) -> Array:
+    """The length of an interval, which is 0 if it is inverted. NaN stays NaN."""
+    length = high - low
+    return jnp.where(length < 0, 0, length)
+
+
+def sides(boxes: Float[Array, "*batch 4"]) -> tuple[Array, Array]:
+    """Width and height."""
+    x1, y1, x2, y2 = corners(boxes)
+    return extent(x1, x2), extent(y1, y2)
+
+
+def centres(boxes: Float[Array, "*batch 4"]) -> tuple[Array, Array]:
+    """x and y of the centre."""
+    x1, y1, x2, y2 = corners(boxes)
+    return (x1 + x2) / 2, (y1 + y2) / 2
+
+
+def has_nan(boxes: Float[Array, "*batch 4"]) -> Bool[Array, " *batch"]:
+    """Whether any coordinate is NaN."""
+    x1, y1, x2, y2 = map(jnp.isnan, corners(boxes))
+    return x1 | y1 | x2 | y2
+
+
+def per_corner(size: ImageSize) -> Float[Array, "*batch 1 4"]:
+    """`(height, width)` as `(width, height, width, height)`, ready to meet `[..., N, 4]` boxes."""
+    pair = jnp.asarray(size)[..., None, ::-1]
+    return jnp.concatenate([pair, pair], axis=-1)
+
+
+@compiled
+def box_area(boxes: Float[Array, "*#batch 4"]) -> Float[Array, " *batch"]:
+    """Width times height. An inverted box has no area.
+
+    >>> jaxdet.box_area(jnp.array([[0, 0, 2, 3], [5, 0, 3, 2]]))
+    Array([6., 0.], dtype=float32)
+    """
+    width, height = sides(boxes)
+    return width * height
+
+
+@compiled
+def clip_boxes(boxes: Float[Array, "*#batch N 4"], image_size: ImageSize) -> Float[Array, "*batch N 4"]:
+    """Cut `[..., N, 4]` boxes at the edges of an image of `(height, width)`.
+
+    >>> jaxdet.clip_boxes(jnp.array([[-1, 5, 30, 30]]), (10, 20))
+    Array([[ 0.,  5., 20., 10.]], dtype=float32)
+    """
+    return jnp.clip(boxes, 0, per_corner(image_size))
+
+
+@compiled
+def scale_boxes(
+    boxes: Float[Array, "*#batch N 4"], factors: tuple[float, float] | Real[Array, "*#batch 2"]
+) -> Float[Array, "*batch N 4"]:
+    """Follow a resize that multiplies the image's `(height, width)` by `factors`.
+
+    >>> jaxdet.scale_boxes(jnp.array([[1, 1, 2, 2]]), (10, 2))
+    Array([[ 2., 10.,  4., 20.]], dtype=float32)
+    """
+    return boxes * per_corner(factors)
+
+
+@compiled
+def normalize_boxes(boxes: Float[Array, "*#batch N 4"], image_size: ImageSize) -> Float[Array, "*batch N 4"]:
+    """From pixels to fractions of the image. It suits every format but `yxyx`.
+
+    >>> jaxdet.normalize_boxes(jnp.array([[5, 5, 20, 10]]), (10, 20))
+    Array([[0.25, 0.5 , 1.  , 1.  ]], dtype=float32)
+    """
+    return boxes / per_corner(image_size)
+
+
+@compiled
+def denormalize_boxes(boxes: Float[Array, "*#batch N 4"], image_size: ImageSize) -> Float[Array, "*batch N 4"]:
+    """From fractions of the image to pixels: the inverse of `normalize_boxes`."""
+    return scale_boxes(boxes, image_size)

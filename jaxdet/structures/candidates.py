@@ -1,0 +1,77 @@
+"""What a matcher chooses among."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxdet._arrays.annotations import ImageSize
+from jaxdet._arrays.record import Record
+
+
+class Anchors(Record):
+    """Reference boxes, ordered by level, row, column, then place in the cell.
+
+    Attributes:
+        boxes: `[..., N, 4]`. An anchor-free point is its cell's square.
+        strides: `[..., N]`, the side of each anchor's cell.
+        level_sizes: how many anchors each level holds.
+        grid_sizes: `(rows, columns)` of each level.
+    """
+
+    boxes: Float[Array, "*#batch N 4"]
+    _: KW_ONLY
+    strides: Float[Array, "*#batch N"] | None = None
+    level_sizes: tuple[int, ...] | None = None
+    grid_sizes: tuple[tuple[int, int], ...] | None = None
+
+
+AnyAnchors = Anchors | Float[Array, "*#batch N 4"]
+"""`Anchors`, or their boxes alone."""
+
+
+def as_anchors(anchors: AnyAnchors) -> Anchors:
+    """`Anchors` from either form."""
+    return anchors if isinstance(anchors, Anchors) else Anchors(anchors)
+
+
+class Candidates(Record):
+    """The N places that may learn from an object. Each matcher reads only the fields that it needs.
+
+    Attributes:
+        anchors: `Anchors`, or `[..., N, 4]`.
+        boxes: `[..., N, 4]`, the decoded predictions.
+        scores: `[..., N, C]`, class probabilities.
+        mask: `[..., N]`, false for candidates that are neither positive nor negative.
+        image_size: `(height, width)`, or `[..., 2]`.
+    """
+
+    _: KW_ONLY
+    anchors: AnyAnchors | None = None
+    boxes: Float[Array, "*#batch N 4"] | None = None
+    scores: Float[Array, "*#batch N C"] | None = None
+    mask: Bool[Array, "*#batch N"] | None = None
+    image_size: ImageSize | None = None
+
+    def need(self, field: str, by: object) -> Any:
+        """A field such as `"boxes"` or `"anchors.strides"`, or an error that says which matcher (`by`) lacks it."""
+        value: Any = self if self.anchors is None else self.replace(anchors=as_anchors(self.anchors))
+        for name in field.split("."):
+            if (value := getattr(value, name)) is None:
+                raise ValueError(f"candidates.{field}: {type(by).__name__} needs it, got None")
+        return value
+
+    @property
+    def places(self) -> Float[Array, "*batch N 4"]:
+        """Where the candidates are: their anchors or, if they have none, their predictions."""
+        if self.anchors is not None:
+            return as_anchors(self.anchors).boxes
+        if self.boxes is None:
+            raise ValueError("candidates: expected anchors or boxes, got neither")
+        return self.boxes
+
+    @property
+    def usable(self) -> Bool[Array, "*batch N"]:
+        """`mask`, which is all true if none was given."""
+        return jnp.ones(self.places.shape[:-1], bool) if self.mask is None else self.mask
