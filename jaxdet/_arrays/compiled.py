@@ -22,7 +22,9 @@ def compiled(function: F, refine: Callable[[dict[str, Any]], dict[str, Any]] = l
     """
     signature = inspect.signature(function)
     annotations = {name: parameter.annotation for name, parameter in signature.parameters.items()}
-    callables = [name for name, annotation in annotations.items() if get_origin(alternatives(annotation)[0]) is Callable]
+    callables = [
+        name for name, annotation in annotations.items() if get_origin(alternatives(annotation)[0]) is Callable
+    ]
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:

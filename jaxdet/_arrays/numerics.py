@@ -1,5 +1,8 @@
 """Arithmetic whose values and gradients stay finite."""
 
+import functools
+
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
@@ -7,6 +10,11 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 def safe_divide(numerator: Array, denominator: Array) -> Array:
     """The quotient, for a numerator that is 0 wherever the denominator is: 0 / 0 gives 0, with no epsilon."""
     return numerator / jnp.where(denominator == 0, 1, denominator)
+
+
+def safe_sqrt(values: Array) -> Array:
+    """The root, with a gradient of 0 at 0."""
+    return jnp.where(values == 0, 0, jnp.sqrt(jnp.where(values == 0, 1, values)))
 
 
 def masked(values: Shaped[Array, "..."], mask: Bool[Array, "..."] | None, fill: float = 0) -> Shaped[Array, "..."]:
@@ -34,11 +42,30 @@ def one_hot(labels: Int[Array, " *batch"], classes: int) -> Bool[Array, "*batch 
     return labels[..., None] == jnp.expand_dims(indices(classes), range(labels.ndim))
 
 
+def reduce(operation: jnp.ufunc, values: Array, axis: int, identity: float) -> Array:
+    """`operation.reduce`. A short axis is unrolled, so that it fuses with its neighbours and vectorises across."""
+    if 0 < values.shape[axis] <= 8:
+        return functools.reduce(operation, jnp.unstack(values, axis=axis))
+    return operation.reduce(values, axis, initial=identity)
+
+
 def argmax(values: Float[Array, "..."], axis: int = -1) -> Int[Array, "..."]:
     """The first index of the largest value; 0 if there is a NaN. On a CPU this far outruns `jnp.argmax`."""
     axis %= values.ndim
     size = values.shape[axis]
     place = jnp.expand_dims(indices(size), [other for other in range(values.ndim) if other != axis])
-    is_best = values == values.max(axis, keepdims=True, initial=-jnp.inf)
-    first = jnp.where(is_best, place, size).min(axis, initial=size)
+    is_best = values == jnp.expand_dims(reduce(jnp.maximum, values, axis, -jnp.inf), axis)
+    first = reduce(jnp.minimum, jnp.where(is_best, place, size), axis, size)
     return jnp.where(first == size, 0, first)
+
+
+def top_k(values: Float[Array, "*batch n"], k: int) -> tuple[Float[Array, "*batch k"], Int[Array, "*batch k"]]:
+    """`lax.top_k`: best first, ties to the lower index. The barrier keeps XLA from turning it into a full sort."""
+    return jax.lax.optimization_barrier(tuple(jax.lax.top_k(values, k)))
+
+
+def true_first(mask: Bool[Array, " n"]) -> Int[Array, " n"]:
+    """The indices of the true entries, in order, and then zeros."""
+    n = len(mask)
+    place = jnp.where(mask, jnp.cumsum(mask.astype(jnp.int32), dtype=jnp.int32) - 1, n)
+    return jnp.zeros(n, jnp.int32).at[place].set(indices(n), mode="drop")

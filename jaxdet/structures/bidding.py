@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.loops import for_blocks
-from jaxdet._arrays.numerics import argmax, count, indices
+from jaxdet._arrays.numerics import argmax, count, indices, true_first
 from jaxdet._arrays.platform import by_platform
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
@@ -35,7 +35,7 @@ def highest_bids(bid: Bid, candidates: Candidates, truth: GroundTruth, bidders: 
     if n == 0 or m == 0:
         return nobody
     size = by_platform(cpu=1, accelerator=min(m, max(_ACCELERATOR_PAIRS // n, 1)))
-    order, total = jax.lax.top_k(bidders.astype(jnp.float32), m)[1], count(bidders)
+    order, total = true_first(bidders), count(bidders)
 
     def next_block(offset: Array, best: Winners) -> Winners:
         slots = take(order, jnp.minimum(offset + indices(size), total - 1))  # The last bidder fills up its block.

@@ -1,0 +1,1 @@
+"""Scripts that use jaxdet through its public API."""

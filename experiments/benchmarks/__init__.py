@@ -1,0 +1,1 @@
+"""jaxdet beside its peers. Run `python -m experiments.benchmarks --help`."""

@@ -1,0 +1,45 @@
+"""Random inputs that look like a detector's."""
+
+import numpy as np
+
+import jaxdet
+
+
+def boxes(rng: np.random.Generator, *shape: int, side: float = 640) -> np.ndarray:
+    """Boxes inside a square image, of log-uniform sizes from 2.5% to 50% of its side."""
+    size = side * np.exp(rng.uniform(np.log(0.025), np.log(0.5), (*shape, 1)) + rng.uniform(-0.4, 0.4, (*shape, 2)))
+    corner = rng.uniform(0, side - size)
+    return np.concatenate([corner, corner + size], -1).astype(np.float32)
+
+
+def jittered(rng: np.random.Generator, boxes: np.ndarray, spread: float) -> np.ndarray:
+    """Each edge moved by up to `spread` of the box's side."""
+    size = np.tile(boxes[..., 2:] - boxes[..., :2], 2)
+    return (boxes + size * rng.uniform(-spread, spread, boxes.shape)).astype(np.float32)
+
+
+def clustered(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """`n` boxes, about 20 round each object, with distinct scores."""
+    objects = boxes(rng, n // 20, side=1024)
+    return jittered(rng, rng.choice(objects, n), 0.2), ((rng.permutation(n) + 1) / n).astype(np.float32)
+
+
+def truth(rng: np.random.Generator, batch: int, *, classes: int, side: float = 640, slots: int = 100):
+    """Object counts like COCO's: geometric, with a mean of 7."""
+    counts = np.minimum(rng.geometric(1 / 7, batch), slots)
+    return jaxdet.GroundTruth.from_lists(
+        [boxes(rng, count, side=side) for count in counts],
+        [rng.integers(classes, size=count) for count in counts],
+        max_objects=slots,
+    )
+
+
+def dense_predictions(rng: np.random.Generator, batch: int, n: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """A trained one-stage head's output. A tenth of the boxes sit on objects; 2,000 scores an image pass 0.05."""
+    scenes, found = truth(rng, batch, classes=classes), boxes(rng, batch, n)
+    logits = rng.standard_normal((batch, n, classes), np.float32) * 1.4 - 7
+    for image, count in enumerate(scenes.mask.sum(1)):
+        rows, objects = rng.permutation(n)[: n // 10], rng.integers(count, size=n // 10)
+        found[image, rows] = jittered(rng, scenes.boxes[image, objects], 0.2)
+        logits[image, rows, scenes.labels[image, objects]] = rng.normal(-1, 1.5, n // 10)
+    return found, 1 / (1 + np.exp(-logits))

@@ -1,0 +1,29 @@
+"""Running a PyTorch peer on the device that JAX uses."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def tensor(array: np.ndarray, *, grad: bool = False) -> Any:
+    """A copy on the device, with integers widened as PyTorch wants them."""
+    import torch
+
+    array = np.asarray(array)
+    dtype = torch.int64 if np.issubdtype(array.dtype, np.integer) else None
+    device = "cuda" if jax.default_backend() == "gpu" else "cpu"
+    return torch.tensor(array, dtype=dtype, device=device, requires_grad=grad)
+
+
+def finished(call: Callable[[], Any]) -> Callable[[], Any]:
+    """`call`, waiting for the device as `block_until_ready` does for us."""
+    import torch
+
+    def wait() -> Any:
+        result = call()
+        torch.cuda.synchronize()
+        return result
+
+    return wait if jax.default_backend() == "gpu" else call

@@ -1,0 +1,1 @@
+"""One detector family a file: its loss and its decoding, and no network."""

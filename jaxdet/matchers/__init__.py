@@ -1,0 +1,1 @@
+"""Matchers: each is `matcher(candidates, truth) -> Assignment`."""

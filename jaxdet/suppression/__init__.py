@@ -1,0 +1,1 @@
+"""Non-maximum suppression, and the post-processing built on it."""

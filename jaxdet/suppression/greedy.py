@@ -1,0 +1,101 @@
+"""Exact greedy suppression in one image.
+
+A trip takes the best few live boxes, settles them among themselves, and strikes all that the winners overlap in one
+pass. Nothing is sorted, the number of trips follows the number of boxes kept, and memory is linear.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxdet._arrays.batching import take
+from jaxdet._arrays.loops import while_loop
+from jaxdet._arrays.numerics import count, indices, masked, top_k
+from jaxdet._arrays.platform import by_platform
+from jaxdet.boxes.overlap import iou
+from jaxdet.structures.detections import Selection
+
+
+class Pool(NamedTuple):
+    """Boxes that compete: all with all or, given labels, each with those of its own label."""
+
+    boxes: Float[Array, "n 4"]
+    labels: Int[Array, " n"] | None
+
+    def suppresses(self, others: "Pool", iou_threshold: Array) -> Bool[Array, "n others"]:
+        """Which of these boxes would suppress which of the others. A NaN box suppresses nothing."""
+        hits = iou(self.boxes[:, None], others.boxes[None]) > iou_threshold
+        if self.labels is None or others.labels is None:
+            return hits
+        return hits & (self.labels[:, None] == others.labels[None])
+
+    def only(self, mask: Bool[Array, " n"]) -> "Pool":
+        """The same pool, in which the boxes outside `mask` suppress nothing."""
+        return self._replace(boxes=masked(self.boxes, mask, jnp.nan))
+
+
+class Kept(NamedTuple):
+    """The ids of the first K boxes kept, and how many were found, which may be more."""
+
+    ids: Int[Array, " K"]
+    found: Int[Array, ""]
+
+    @classmethod
+    def none(cls, slots: int) -> "Kept":
+        return cls(jnp.zeros(slots, jnp.int32), jnp.int32(0))
+
+    @property
+    def mask(self) -> Bool[Array, " K"]:
+        return indices(len(self.ids)) < self.found
+
+    @property
+    def overflows(self) -> Bool[Array, ""]:
+        return self.found > len(self.ids)
+
+    def plus(self, ids: Int[Array, " n"], mask: Bool[Array, " n"]) -> "Kept":
+        places = jnp.where(mask, self.found + jnp.cumsum(mask.astype(jnp.int32), dtype=jnp.int32) - 1, len(self.ids))
+        return Kept(self.ids.at[places].set(ids, mode="drop"), self.found + count(mask))
+
+    def selection(self) -> Selection:
+        return Selection(self.ids, self.mask, self.overflows)
+
+
+def ranking_key(scores: Array, eligible: Array) -> Array:
+    """Scores for `top_k`: -inf means ineligible and nothing else, and the two zeros tie."""
+    scores = jnp.where(scores == 0, 0, jnp.where(scores == -jnp.inf, jnp.finfo(scores.dtype).min, scores))
+    return jnp.where(eligible, scores, -jnp.inf)
+
+
+def suppress(pool: Pool, keys: Float[Array, " n"], ids: Int[Array, " n"], iou_threshold: Array, kept: Kept) -> Kept:
+    """Add the survivors of `pool` to `kept`, best first, until it overflows. `keys` are from `ranking_key`."""
+    width = min(by_platform(cpu=32, accelerator=512), len(keys))
+    if width == 0:
+        return kept
+
+    def trip(state: tuple[Array, Kept, Array]) -> tuple[Array, Kept, Array]:
+        keys, kept, _ = state
+        best, places = top_k(keys, width)
+        leaders = take(pool, places)
+        stays = _settle(leaders.suppresses(leaders, iou_threshold), best > -jnp.inf)
+        struck = leaders.only(stays).suppresses(pool, iou_threshold).any(0)
+        keys = jnp.where(struck, -jnp.inf, keys).at[places].set(-jnp.inf)
+        return keys, kept.plus(take(ids, places), stays), best[-1] > -jnp.inf
+
+    start = (keys, kept, jnp.bool_(True))
+    return while_loop(lambda state: state[2] & ~state[1].overflows, trip, start, data=(pool, keys, iou_threshold))[1]
+
+
+def _settle(hits: Bool[Array, "T T"], alive: Bool[Array, " T"]) -> Bool[Array, " T"]:
+    """The greedy result for boxes in order: the fixed point of "a box stays if no earlier one that stays hits it".
+
+    Each round fixes at least one more box, so the loop ends.
+    """
+    order = indices(len(alive))
+
+    def again(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        rank = jnp.where(state[0], order, len(alive))
+        stays = alive & ~(hits & (rank[:, None] < order[None])).any(0)
+        return stays, (stays != state[0]).any()
+
+    return while_loop(lambda state: state[1], again, (alive, jnp.bool_(True)), data=(hits, alive))[0]
