@@ -27,7 +27,7 @@ class Record:
                 cls,
                 serialized_name=f"jaxdet.{cls.__name__}",
                 serialize_auxdata=lambda values: json.dumps(values).encode(),
-                deserialize_auxdata=lambda text: _as_tuples(json.loads(text)),
+                deserialize_auxdata=lambda text: as_tuples(json.loads(text)),
             )
 
     def replace(self, **changes: Any) -> Self:
@@ -35,5 +35,6 @@ class Record:
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
 
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+def as_tuples(value: Any) -> Any:
+    """JSON's lists as the tuples that they were."""
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value

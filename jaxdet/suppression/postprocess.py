@@ -87,7 +87,7 @@ def postprocess(
     return per_image(gather, rank, boxes, scores, kept)
 
 
-def _boxes_of(ids: Int[Array, " T"], boxes: Float[Array, "N #C 4"], classes: int) -> Float[Array, "T 4"]:
+def _boxes_of(ids: Int[Array, " T"], boxes: Float[Array, "N columns 4"], classes: int) -> Float[Array, "T 4"]:
     """A pair's id is `box · C + class`."""
     return take(jax.lax.collapse(boxes, 0, 2), ids if boxes.shape[1] == classes else ids // max(classes, 1))
 
@@ -117,7 +117,7 @@ def _next_best(keys: Float[Array, "N C"], cursor: _Cursor, width: int) -> tuple[
 
 
 def _select(
-    boxes: Float[Array, "N #C 4"],
+    boxes: Float[Array, "N columns 4"],
     keys: Float[Array, "N C"],
     iou_threshold: Array | None,
     slots: int,

@@ -1,0 +1,27 @@
+"""`jaxdet train RECIPE`."""
+
+from collections.abc import Sequence
+
+from jaxdet.cli.flags import parse
+from jaxdet.cli.terminal import CommandError, say
+from jaxdet.data.errors import DataError
+from jaxdet.train.errors import TrainingError
+from jaxdet.train.recipes import RECIPES
+
+
+def main(arguments: Sequence[str], started: float) -> None:
+    name, *flags = arguments or [""]
+    if name in ("-h", "--help"):
+        print("usage: jaxdet train RECIPE [flags]\n\nrecipes (each has its own --help):")
+        for name, recipe in RECIPES.items():
+            print(f"  {name:12} {recipe.__doc__}")
+        return
+    if name not in RECIPES:
+        raise CommandError(f"train needs a recipe first, one of {', '.join(RECIPES)}; got {name or 'nothing'}")
+    try:
+        settings = parse(RECIPES[name], flags, f"jaxdet train {name}")
+        from jaxdet.train.run import train  # Orbax and matplotlib are slow to load, and --help needs neither.
+
+        train(settings, say, started=started)
+    except (TrainingError, DataError) as error:
+        raise CommandError(str(error)) from error

@@ -1,0 +1,1 @@
+"""Synthetic scenes, augmentation, and data sets read from files."""

@@ -1,0 +1,18 @@
+"""Errors in users' files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class DataError(ValueError):
+    """A file cannot be used. The message is one line that names the file, the place and the cause."""
+
+
+@contextmanager
+def reading(place: Path | str, *more: type[Exception]) -> Iterator[None]:
+    """Turn what goes wrong inside the block into a `DataError` about `place`."""
+    try:
+        yield
+    except (OSError, ValueError, *more) as error:
+        raise DataError(f"{place}: {getattr(error, 'strerror', None) or error}") from error

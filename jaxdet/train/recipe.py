@@ -1,0 +1,144 @@
+"""What every recipe has: the flags of `jaxdet train`, and the methods that the one loop calls."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from jaxtyping import Array
+
+from jaxdet.data.dataset import Dataset
+from jaxdet.data.synthetic import SyntheticScenes
+from jaxdet.structures.detections import Detections
+from jaxdet.structures.loss import Loss
+from jaxdet.structures.truth import GroundTruth
+from jaxdet.train.errors import TrainingError
+from jaxdet.train.networks import FINEST_STRIDE
+
+MAX_SIDE = 4096
+_SMALL_OBJECT, _SIDES = (
+    14,
+    (64, 416),
+)  # In pixels: what all but a twentieth of objects reach, and the longer side's range.
+
+
+@dataclass(frozen=True)
+class Recipe(ABC):
+    """A detector and how to train it. `fitted` turns each `None` into a value that suits the data."""
+
+    name: ClassVar[str]
+    default_steps: ClassVar[tuple[int, int]]  # On synthetic scenes, and on files.
+
+    data: Path | None = None
+    """A VOC folder. By default, synthetic scenes."""
+    split: str | None = None
+    """The split to train on. By default, all images that are not evaluated on."""
+    eval_split: str | None = None
+    """The split to evaluate on. By default, a fifth of the images is held out."""
+    out: Path | None = None
+    """A new or empty folder for the results. By default, a new one under runs/."""
+    steps: int | None = None
+    """How many batches to train on. The default depends on the recipe and the data."""
+    seed: int = 0
+    """The same seed gives the same run."""
+    batch_size: int | None = None
+    """Images in a step. By default 16 scenes, or 8 pictures from files."""
+    learning_rate: float = 0.006
+    """The peak, between a short warm-up and a linear decay."""
+    image_size: tuple[int, int] | None = None
+    """Height and width to letterbox --data to. By default, enough to keep its small objects visible."""
+    width: int = 64
+    """The network's channels."""
+    levels: int | None = None
+    """Levels of the feature pyramid, from stride 8 up. By default, enough to see the large objects whole."""
+    scenes: SyntheticScenes = dataclasses.field(default_factory=SyntheticScenes)
+    """The synthetic scenes."""
+
+    @abstractmethod
+    def build(self, key: Array, classes: int) -> Any:
+        """A new model, all of whose leaves are weights."""
+
+    @abstractmethod
+    def loss(self, model: Any, images: Array, truth: GroundTruth, key: Array) -> Loss:
+        """The loss of a batch."""
+
+    @abstractmethod
+    def detect(self, model: Any, images: Array) -> Detections:
+        """The detections in a batch."""
+
+    def __post_init__(self) -> None:
+        scenes = self.scenes
+        require(self.data is not None or not (self.split or self.eval_split), "--split and --eval-split need --data")
+        require(self.data is None or scenes == SyntheticScenes(), "the --scenes flags cannot go with --data")
+        require(self.learning_rate > 0, f"--learning-rate must be above 0, got {self.learning_rate}")
+        within(1, 10**9, steps=self.steps)
+        within(0, 2**32 - 1, seed=self.seed)
+        within(1, 2**16, batch_size=self.batch_size)
+        within(4, 4096, width=self.width)
+        within(1, 6, levels=self.levels)
+        for side in *(self.image_size or ()), *scenes.image_size:
+            within(FINEST_STRIDE, MAX_SIDE, image_size=side)
+        within(1, 1000, **{"scenes.max_objects": scenes.max_objects})
+        within(0, scenes.max_objects, **{"scenes.min_objects": scenes.min_objects})
+        within(1e-3, 1, **{"scenes.max_size": scenes.max_size})
+        within(1e-3, scenes.max_size, **{"scenes.min_size": scenes.min_size})
+        within(1e-3, 1e3, **{"scenes.max_aspect": scenes.max_aspect})
+        within(1e-3, scenes.max_aspect, **{"scenes.min_aspect": scenes.min_aspect})
+        within(0, 1, **{"scenes.crowding": scenes.crowding, "scenes.noise": scenes.noise})
+
+    def fitted(self, dataset: Dataset | None) -> Self:
+        """The recipe with every default chosen, for the training images or else the synthetic scenes."""
+        scenes, on_files = self.scenes, dataset is not None
+        if dataset is None:
+            size = self.image_size or scenes.image_size
+            scenes, large = scenes.replace(image_size=size), scenes.max_size * min(size)
+        else:
+            size = self.image_size or _image_size_for(dataset)
+            large = float(np.percentile(object_sizes(dataset, size), 98))
+        return dataclasses.replace(
+            self,
+            steps=self.steps or self.default_steps[on_files],
+            batch_size=self.batch_size or (8 if on_files else 16),
+            image_size=size,
+            levels=self.levels or 1 + min(max(math.ceil(math.log2(large / (3 * FINEST_STRIDE))), 0), 4),
+            scenes=scenes,
+        )
+
+
+def require(condition: bool, message: str) -> None:
+    """Stop with `message` unless the condition holds."""
+    if not condition:
+        raise TrainingError(message)
+
+
+def within(low: float, high: float, **flags: float | None) -> None:
+    """Stop unless each flag that was given lies in `low..high`."""
+    for name, value in flags.items():
+        flag = "--" + name.replace("_", "-")
+        require(value is None or low <= value <= high, f"{flag} must be from {low:,} to {high:,}, got {value}")
+
+
+def letterboxed(dataset: Dataset, image_size: tuple[int, int]) -> list[np.ndarray]:
+    """Each image's boxes that have an area, as they will be after letterboxing."""
+    return [
+        sample.boxes[(sample.boxes[:, 2:] > sample.boxes[:, :2]).all(1)] * np.divide(image_size, sample.size).min()
+        for sample in dataset.samples
+    ]
+
+
+def object_sizes(dataset: Dataset, image_size: tuple[int, int]) -> np.ndarray:
+    """The root of each object's area after letterboxing."""
+    boxes = np.concatenate(letterboxed(dataset, image_size))
+    return np.sqrt(np.prod(boxes[:, 2:] - boxes[:, :2], axis=1))
+
+
+def _image_size_for(dataset: Dataset) -> tuple[int, int]:
+    shapes = np.array([np.divide(sample.size, max(sample.size)) for sample in dataset.samples])
+    shape = np.percentile(shapes, 75, axis=0)
+    small = np.percentile(object_sizes(dataset, (1, 1)), 5)
+    longer = np.clip(min(_SMALL_OBJECT / small, max(max(sample.size) for sample in dataset.samples)), *_SIDES)
+    height, width = (32 * math.ceil(side / 32) for side in shape * 32 * math.ceil(longer / 32))
+    return height, width

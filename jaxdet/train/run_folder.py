@@ -1,0 +1,97 @@
+"""A run on disk. docs/training.md describes the format; a change to it needs a new version and a migration."""
+
+import dataclasses
+import itertools
+import json
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxdet._arrays.record import as_tuples
+from jaxdet._extras import needs_extra
+from jaxdet.data.errors import reading
+from jaxdet.data.synthetic import SyntheticScenes
+from jaxdet.train.recipe import Recipe, require
+from jaxdet.train.recipes import RECIPES
+
+with needs_extra("train"):
+    import orbax.checkpoint as ocp
+
+FORMAT_VERSION = 1
+
+
+class Run(NamedTuple):
+    """A finished run. `recipe.detect(model, images)` gives its detections."""
+
+    recipe: Recipe
+    class_names: tuple[str, ...]
+    model: Any
+
+
+def create_run(recipe: Recipe, class_names: tuple[str, ...]) -> Path:
+    """Claim a folder that holds no earlier run, and write the settings into it."""
+    if (folder := recipe.out) is None:
+        Path("runs").mkdir(exist_ok=True)
+        names = itertools.chain([recipe.name], (f"{recipe.name}-{number}" for number in itertools.count(2)))
+        folder = next(path for name in names if _made(path := Path("runs", name)))
+    else:
+        empty = _made(folder) or (folder.is_dir() and not any(folder.iterdir()))
+        require(empty, f"{folder} already exists and is not an empty folder; choose another --out")
+    settings = dataclasses.asdict(recipe) | {"out": folder}
+    header = {"format_version": FORMAT_VERSION, "recipe": recipe.name, "class_names": class_names}
+    write_json(folder / "settings.json", header | settings)
+    return folder
+
+
+def write_json(path: Path, values: dict[str, Any]) -> None:
+    """Write a new file, with null for NaN."""
+    values = jax.tree.map(lambda leaf: None if isinstance(leaf, float) and math.isnan(leaf) else leaf, values)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(json.dumps(values, indent=2, ensure_ascii=False, default=str) + "\n")
+
+
+def save_weights(folder: Path, model: Any) -> None:
+    """Write the weights, each under its path in the model."""
+    with ocp.StandardCheckpointer() as checkpointer:
+        checkpointer.save(folder.resolve() / "weights", jax.device_get(_by_path(model)))
+
+
+def load_run(folder: Path | str) -> Run:
+    """Open a folder that `jaxdet train` wrote."""
+    folder = Path(folder)
+    with reading(folder / "settings.json", KeyError, TypeError):
+        settings = json.loads((folder / "settings.json").read_bytes())
+        if (version := settings.pop("format_version")) > FORMAT_VERSION:
+            raise ValueError(f"has format version {version}, and this jaxdet reads up to {FORMAT_VERSION}; upgrade it")
+        kind, class_names = RECIPES[settings.pop("recipe")], tuple(settings.pop("class_names"))
+        paths = {name: settings[name] and Path(settings[name]) for name in ("data", "out")}
+        recipe = kind(**_tuples(settings) | paths | {"scenes": SyntheticScenes(**_tuples(settings["scenes"]))})
+    shapes = jax.eval_shape(lambda: recipe.build(jax.random.key(0), len(class_names)))
+    with reading(folder / "weights", KeyError), ocp.StandardCheckpointer() as checkpointer:
+        weights = checkpointer.restore(folder.resolve() / "weights", jax.tree.map(_blank, _by_path(shapes)))
+    model = jax.tree.unflatten(jax.tree.structure(shapes), [weights[path] for path in _by_path(shapes)])
+    return Run(recipe, class_names, jax.device_put(model))
+
+
+def _made(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _by_path(model: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(model)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+
+
+def _blank(shape: jax.ShapeDtypeStruct) -> np.ndarray:
+    return np.empty(shape.shape, shape.dtype)
+
+
+def _tuples(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: as_tuples(value) for name, value in settings.items()}

@@ -1,0 +1,107 @@
+"""Where a run's images come from: synthetic scenes, or files."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from jaxdet.data.augment import random_flip, random_scale_shift
+from jaxdet.data.dataset import Batch, Dataset
+from jaxdet.data.read import read_dataset
+from jaxdet.structures.truth import GroundTruth
+from jaxdet.train.recipe import Recipe, letterboxed, require
+
+HELD_OUT_SCENES = 1024
+_EVALUATION_BATCH = 32
+
+
+class Source(Protocol):
+    """Training images, and others that are never trained on."""
+
+    @property
+    def class_names(self) -> tuple[str, ...]: ...
+
+    def feed(self) -> Iterator[Any]:
+        """What the host hands to each step."""
+
+    def draw(self, key: Array, fed: Any) -> tuple[Array, GroundTruth]:
+        """A step's images and truth. It runs inside the compiled step."""
+
+    def held_out(self) -> Iterator[Batch]:
+        """The evaluation images."""
+
+
+@dataclass(frozen=True)
+class SceneSource:
+    """New scenes at every step. The evaluation's are the same for all seeds, and from a key that no step uses."""
+
+    recipe: Recipe
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.recipe.scenes.class_names
+
+    def feed(self) -> Iterator[None]:
+        return itertools.repeat(None)
+
+    def draw(self, key: Array, fed: None) -> tuple[Array, GroundTruth]:
+        return self.recipe.scenes(key, self.recipe.batch_size)
+
+    def held_out(self) -> Iterator[Batch]:
+        keys = jax.random.split(jax.random.fold_in(jax.random.key(0), 2**31), HELD_OUT_SCENES)
+        for index in np.arange(HELD_OUT_SCENES).reshape(-1, _EVALUATION_BATCH):
+            images, truth = jax.device_get(self.recipe.scenes(keys[index]))
+            yield Batch(images, truth, np.ones(len(index), bool), index, np.ones((len(index), 2)))
+
+
+@dataclass(frozen=True)
+class FileSource:
+    """Shuffled, flipped, zoomed and shifted pictures."""
+
+    recipe: Recipe
+    training: Dataset
+    evaluation: Dataset
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.training.class_names
+
+    def feed(self) -> Iterator[Batch]:
+        recipe = self.recipe
+        return self.training.batches(recipe.batch_size, image_size=recipe.image_size, seed=recipe.seed, epochs=None)
+
+    def draw(self, key: Array, fed: Batch) -> tuple[Array, GroundTruth]:
+        flip, move = jax.random.split(key)
+        return random_scale_shift(move, *random_flip(flip, fed.images, fed.truth))
+
+    def held_out(self) -> Iterator[Batch]:
+        return self.evaluation.batches(self.recipe.batch_size, image_size=self.recipe.image_size)
+
+
+def open_source(recipe: Recipe) -> SceneSource | FileSource:
+    """The source that the flags ask for, holding the recipe as fitted to it."""
+    if recipe.data is None:
+        return SceneSource(recipe.fitted(None))
+    training = read_dataset(recipe.data, split=recipe.split)
+    if recipe.eval_split is None:
+        require(len(training) > 1, f"{recipe.data}: needs 2 images or more, so that one can be held out")
+        order, held = np.random.default_rng(0).permutation(len(training)), -(-len(training) // 5)
+        training, evaluation = training.subset(np.sort(order[held:])), training.subset(np.sort(order[:held]))
+    else:
+        evaluation = read_dataset(recipe.data, split=recipe.eval_split, classes=training.class_names)
+        names = {sample.name for sample in evaluation.samples}
+        others = [place for place, sample in enumerate(training.samples) if sample.name not in names]
+        shared = len(training) - len(others)
+        require(
+            recipe.split is None or not shared,
+            f"splits {recipe.split!r} and {recipe.eval_split!r} share {shared} images; evaluate on unseen ones",
+        )
+        training = training.subset(others)
+    for part, dataset in {"train": training, "evaluate": evaluation}.items():
+        require(any(map(len, letterboxed(dataset, (1, 1)))), f"{recipe.data}: there are no objects to {part} on")
+        dataset.check_images()
+    return FileSource(recipe.fitted(training), training, evaluation)
