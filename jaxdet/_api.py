@@ -1,5 +1,6 @@
 """The public names. `jaxdet` itself hands them out."""
 
+from jaxdet._arrays.platform import tuned_for
 from jaxdet.anchors import grid_cells
 from jaxdet.boxes.formats import convert_boxes
 from jaxdet.boxes.geometry import box_area, clip_boxes, denormalize_boxes, normalize_boxes, scale_boxes
@@ -58,6 +59,7 @@ __all__ = [
     "random_scale_shift",
     "read_dataset",
     "scale_boxes",
+    "tuned_for",
     "yolo_v1_decode",
     "yolo_v1_encode",
     "yolo_v1_from_darknet",

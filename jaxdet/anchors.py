@@ -2,8 +2,8 @@
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
-from jaxdet._arrays.annotations import ImageSize
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
 from jaxdet.boxes.geometry import per_corner
@@ -11,7 +11,9 @@ from jaxdet.structures.candidates import Anchors
 
 
 @compiled
-def grid_cells(image_size: ImageSize, grid_size: tuple[int, int], *, per_cell: int = 1) -> Anchors:
+def grid_cells(
+    image_size: tuple[float, ...] | Float[Array, "*#batch 2"], grid_size: tuple[int, int], *, per_cell: int = 1
+) -> Anchors:
     """The cells of a `(rows, columns)` grid laid over the image, each `per_cell` times.
 
     The stride of a cell that is not square is the root of its area.

@@ -21,7 +21,7 @@ from jaxtyping import AbstractArray, Array, Real
 Scalar = float | Real[Array, ""]
 """A weight or threshold. It is traced, so changing it compiles nothing."""
 
-ImageSize = tuple[float, float] | Real[Array, "*#batch 2"]
+ImageSize = tuple[float, ...] | Real[Array, "*#batch 2"]
 """`(height, width)`, or an array with one such pair for each image."""
 
 

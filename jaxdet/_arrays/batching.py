@@ -33,7 +33,7 @@ def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = 
     in_turn = loops and by_platform(cpu=True, accelerator=False)
 
     def run(*leaves: Array) -> T:
-        return _mapped(lambda *one: function(*structure.unflatten(one)), rank, list(leaves), in_turn)
+        return _mapped(lambda *one: function(*jax.tree.unflatten(structure, one)), rank, list(leaves), in_turn)
 
     meshes = [mesh for leaf in leaves if not (mesh := jax.typeof(leaf).sharding.mesh).empty]
     if not meshes:
@@ -72,6 +72,11 @@ def _mapped(function: Callable[..., T], rank: int, leaves: list[Array], in_turn:
     if not own:
         return jax.tree.map(lambda leaf: leaf[None], one({}))
     return jax.lax.map(one, own) if in_turn else jax.vmap(one)(own)
+
+
+def regrouped(array: Array, axes: int, *shape: int) -> Array:
+    """Reshape the last `axes` axes. Unlike `reshape`, this never has to guess where an explicit mesh axis goes."""
+    return per_image(lambda one: one.reshape(shape), array.ndim - axes, array)
 
 
 def take(tree: T, index: Array) -> T:

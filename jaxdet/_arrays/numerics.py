@@ -1,6 +1,8 @@
 """Arithmetic whose values and gradients stay finite."""
 
 import functools
+from collections.abc import Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -42,7 +44,12 @@ def one_hot(labels: Int[Array, " *batch"], classes: int) -> Bool[Array, "*batch 
     return labels[..., None] == jnp.expand_dims(indices(classes), range(labels.ndim))
 
 
-def reduce(operation: jnp.ufunc, values: Array, axis: int, identity: float) -> Array:
+def total(arrays: Iterable[Array]) -> Array:
+    """The elementwise sum of one array or more."""
+    return functools.reduce(jnp.add, arrays)
+
+
+def reduce(operation: Any, values: Array, axis: int, identity: float) -> Array:
     """`operation.reduce`. A short axis is unrolled, so that it fuses with its neighbours and vectorises across."""
     if 0 < values.shape[axis] <= 8:
         return functools.reduce(operation, jnp.unstack(values, axis=axis))
@@ -61,7 +68,9 @@ def argmax(values: Float[Array, "..."], axis: int = -1) -> Int[Array, "..."]:
 
 def top_k(values: Float[Array, "*batch n"], k: int) -> tuple[Float[Array, "*batch k"], Int[Array, "*batch k"]]:
     """`lax.top_k`: best first, ties to the lower index. The barrier keeps XLA from turning it into a full sort."""
-    return jax.lax.optimization_barrier(tuple(jax.lax.top_k(values, k)))
+    best, places = jax.lax.top_k(values, k)
+    # One barrier round both results crashes XLA's partitioner.
+    return jax.lax.optimization_barrier(best), jax.lax.optimization_barrier(places)
 
 
 def true_first(mask: Bool[Array, " n"]) -> Int[Array, " n"]:

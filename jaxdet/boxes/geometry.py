@@ -1,7 +1,7 @@
 """Measures and transforms of single boxes."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Real
+from jaxtyping import Array, Bool, Float
 
 from jaxdet._arrays.annotations import ImageSize
 from jaxdet._arrays.compiled import compiled
@@ -64,9 +64,7 @@ def clip_boxes(boxes: Float[Array, "*#batch N 4"], image_size: ImageSize) -> Flo
 
 
 @compiled
-def scale_boxes(
-    boxes: Float[Array, "*#batch N 4"], factors: tuple[float, float] | Real[Array, "*#batch 2"]
-) -> Float[Array, "*batch N 4"]:
+def scale_boxes(boxes: Float[Array, "*#batch N 4"], factors: ImageSize) -> Float[Array, "*batch N 4"]:
     """Follow a resize that multiplies the image's `(height, width)` by `factors`.
 
     >>> jaxdet.scale_boxes(jnp.array([[1, 1, 2, 2]]), (10, 2))

@@ -23,7 +23,7 @@ def parse(kind: Any, arguments: Sequence[str], program: str) -> Any:
     except SystemExit as stop:
         if not stop.code:
             raise
-    lines = [
-        line.strip("│|─- ") and line.strip("│| ") for line in Text.from_ansi(complaint.getvalue()).plain.split("\n")
-    ]
-    raise CommandError(f"{' '.join(itertools.takewhile(bool, lines[1:])).rstrip('.')}; see {program} --help")
+    _title, *lines = Text.from_ansi(complaint.getvalue()).plain.split("\n")
+    lines = [line.strip("│ ") if line.strip("│─- ") else "" for line in lines]  # Rules count as blank lines.
+    paragraph = next(group for filled, group in itertools.groupby(lines, bool) if filled)
+    raise CommandError(f"{' '.join(paragraph).rstrip('.')}; see {program} --help")

@@ -1,5 +1,6 @@
 """What the commands print."""
 
+import sys
 from typing import TextIO
 
 
@@ -13,5 +14,7 @@ def printable(text: str) -> str:
 
 
 def say(line: str, file: TextIO | None = None) -> None:
-    """Print one line."""
-    print(printable(line), file=file, flush=True)
+    """Print one line, whatever the terminal can show."""
+    file = file or sys.stdout
+    encoding = file.encoding or "utf-8"
+    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)

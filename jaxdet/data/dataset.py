@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 
 from jaxdet._arrays.checks import check_at_least
@@ -57,11 +57,11 @@ class Batch(Record):
         scale: `[B, 2]`, by how much its height and width were multiplied.
     """
 
-    images: Float[Array, "*#batch H W 3"]
+    images: Float[np.ndarray, "B H W 3"]
     truth: GroundTruth
-    mask: Bool[Array, " *#batch"]
-    index: Int[Array, " *#batch"]
-    scale: Float[Array, "*#batch 2"]
+    mask: Bool[np.ndarray, " B"]
+    index: Int[np.ndarray, " B"]
+    scale: Float[np.ndarray, "B 2"]
 
     def restore(self, detections: Detections) -> Detections:
         """Detections made on `images`, in the pixels of the original files, on the host."""
@@ -149,7 +149,7 @@ class Dataset:
             truth = jax.tree.map(lambda a: np.pad(a, [(0, blanks)] + [(0, 0)] * (a.ndim - 1)), _padded(samples, slots))
             truth = truth.replace(boxes=(truth.boxes * np.tile(scale[:, None, ::-1], 2)).astype(np.float32))
             fields = np.arange(batch_size) < len(indices), np.array(indices + [0] * blanks, np.int32), scale
-            return Batch(images, truth, *fields)  # type: ignore[arg-type]
+            return Batch(images, truth, *fields)
 
         return map(batch, iter(lambda: list(itertools.islice(order, batch_size)), []))
 

@@ -12,7 +12,8 @@ class DataError(ValueError):
 @contextmanager
 def reading(place: Path | str, *more: type[Exception]) -> Iterator[None]:
     """Turn what goes wrong inside the block into a `DataError` about `place`."""
+    expected: tuple[type[Exception], ...] = (OSError, ValueError, *more)
     try:
         yield
-    except (OSError, ValueError, *more) as error:
+    except expected as error:
         raise DataError(f"{place}: {getattr(error, 'strerror', None) or error}") from error

@@ -46,7 +46,8 @@ def _opened(path: Path) -> Iterator[Any]:
     with needs_extra("train"):
         from PIL import Image
 
-    with reading(path, Image.DecompressionBombError), Image.open(path) as image:
+    # From a file object, since Pillow garbles a turned TIFF that it maps into memory.
+    with reading(path, Image.DecompressionBombError), path.open("rb") as file, Image.open(file) as image:
         yield image
 
 

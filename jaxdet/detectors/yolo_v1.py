@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Num
 
 from jaxdet._arrays.annotations import ImageSize, Scalar
-from jaxdet._arrays.batching import per_image, take
+from jaxdet._arrays.batching import per_image, regrouped, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import argmax, indices, masked, one_hot, safe_sqrt
+from jaxdet._arrays.numerics import argmax, indices, masked, one_hot, safe_sqrt, total
 from jaxdet.anchors import grid_cells
 from jaxdet.boxes.geometry import centres, corners, per_corner, sides
 from jaxdet.boxes.overlap import iou
@@ -71,9 +71,9 @@ def yolo_v1_loss(
     >>> float(loss.terms["location"]), float(loss.total)
     (5.0, 6.0)
     """
+    cells = _cells(output, image_size, boxes_per_cell)
+    truth, mask = in_play(truth, mask, image_weights, cells.boxes.shape[-2])
     head = _split(output, boxes_per_cell, classes_per_box, mask, class_weights)
-    truth, mask = in_play(truth, mask, image_weights)
-    cells = grid_cells(image_size, output.shape[-3:-1], per_cell=boxes_per_cell)
     boxes = _decode(head.coordinates, cells, image_size, root_sizes)
 
     if matcher is None:
@@ -88,7 +88,7 @@ def yolo_v1_loss(
     confidence = jax.lax.stop_gradient(iou(boxes, target.boxes)) if iou_confidence else 1
     parts = {
         "location": Term(
-            sum(masked(got - wanted, positive) ** 2 for got, wanted in coordinates).sum(-1), 1, lambda_coord
+            total(masked(got - wanted, positive) ** 2 for got, wanted in coordinates).sum(-1), 1, lambda_coord
         ),
         "object": Term((masked(head.confidence - confidence, positive) ** 2).sum(-1), 1),
         "no_object": Term((masked(head.confidence, assignment.negative) ** 2).sum(-1), 1, lambda_noobj),
@@ -118,8 +118,7 @@ def yolo_v1_decode(
         best_per_cell: keep only each cell's most confident box, so that N is rows·columns.
         confidence_threshold: boxes whose confidence is under it score 0.
     """
-    head = _split(output, boxes_per_cell, classes_per_box)
-    cells = grid_cells(image_size, output.shape[-3:-1], per_cell=boxes_per_cell)
+    cells, head = _cells(output, image_size, boxes_per_cell), _split(output, boxes_per_cell, classes_per_box)
     boxes, scores = _decode(head.coordinates, cells, image_size, root_sizes), head.scores
     if confidence_threshold is not None:
         scores = masked(scores, ~(head.confidence < confidence_threshold))
@@ -162,7 +161,7 @@ def yolo_v1_encode(
     is_class = one_hot(target.labels, classes)
     scores = masked(jnp.where(is_class, confidence, 0), is_class.any(-1), jnp.nan)
     predictors = jnp.concatenate([coordinates, confidence, scores], axis=-1)
-    predictors = predictors.reshape(*predictors.shape[:-2], *grid_size, boxes_per_cell, 5 + classes)
+    predictors = regrouped(predictors, 2, *grid_size, boxes_per_cell, 5 + classes)
     if classes_per_box:
         return jax.lax.collapse(predictors, -2), assignment
     return jnp.concatenate([jax.lax.collapse(predictors[..., :5], -2), predictors[..., 0, 5:]], axis=-1), assignment
@@ -200,12 +199,16 @@ class _Head(NamedTuple):
         return self.confidence[..., None] * jnp.repeat(self.classes, self.sharers, axis=-2)
 
 
+def _cells(output: Output, image_size: ImageSize, boxes: int) -> Anchors:
+    check_at_least(1, boxes_per_cell=boxes)
+    return grid_cells(image_size, (output.shape[-3], output.shape[-2]), per_cell=boxes)
+
+
 def _split(
     output: Output, boxes: int, classes_per_box: bool, mask: CandidateMask = None, class_weights: ClassWeights = None
 ) -> _Head:
     """Check the layout, and zero what lies under the mask."""
-    check_at_least(1, boxes_per_cell=boxes)
-    *batch, rows, columns, channels = output.shape
+    rows, columns, channels = output.shape[-3:]
     sharers = 1 if classes_per_box else boxes
     n, classes = rows * columns * boxes, channels * sharers // boxes - 5 * sharers
     if classes < 1 or channels * sharers % boxes:
@@ -215,9 +218,9 @@ def _split(
         raise ValueError(f"class_weights: expected shape [..., {classes}], got {class_weights.shape}")
     if mask is not None and mask.shape[-1] != n:
         raise ValueError(f"mask: expected shape [..., {n}], one for each predictor, got {mask.shape}")
-    predictors, scores = jnp.split(output.reshape(*batch, n // sharers, 5 * sharers + classes), [5 * sharers], axis=-1)
-    *coordinates, confidence = jnp.unstack(masked(predictors.reshape(*batch, n, 5), mask), axis=-1)
-    read = None if mask is None else mask.reshape(*mask.shape[:-1], n // sharers, sharers).any(-1)
+    predictors, scores = jnp.split(regrouped(output, 3, n // sharers, 5 * sharers + classes), [5 * sharers], axis=-1)
+    *coordinates, confidence = jnp.unstack(masked(regrouped(predictors, 2, n, 5), mask), axis=-1)
+    read = None if mask is None else regrouped(mask, 1, n // sharers, sharers).any(-1)
     return _Head(tuple(coordinates), confidence, masked(scores, read), sharers)
 
 
@@ -230,7 +233,7 @@ def _class_errors(head: _Head, labels: Array, assignment: Assignment) -> Array:
         target = jnp.where(one_hot(label, head.classes.shape[-1]), quality[..., None], 0)
         return masked(head.classes - target, positive) ** 2
 
-    return sum(map(of_box, range(1, head.sharers)), of_box(0))
+    return total(map(of_box, range(head.sharers)))
 
 
 def _decode(coordinates: tuple[Array, ...], cells: Anchors, image_size: ImageSize, root_sizes: bool) -> Array:

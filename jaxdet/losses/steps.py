@@ -18,18 +18,18 @@ ClassWeights = Real[Array, "*#batch C"] | None
 ImageWeights = Real[Array, " *#batch"] | None
 
 
-def in_play(truth: GroundTruth, mask: CandidateMask, image_weights: ImageWeights) -> tuple[GroundTruth, CandidateMask]:
-    """Truth with its padding zeroed, and the candidates' mask. An image of weight 0 is left out of both."""
+def in_play(
+    truth: GroundTruth, mask: CandidateMask, image_weights: ImageWeights, n: int
+) -> tuple[GroundTruth, CandidateMask]:
+    """Truth with its padding zeroed, and the `n` candidates' mask. An image of weight 0 is left out of both."""
     if image_weights is None:
         return truth.keep(truth.mask), mask
     counted = image_weights[..., None] != 0
-    return truth.keep(counted), counted if mask is None else mask & counted
+    return truth.keep(counted), counted.repeat(n, axis=-1) if mask is None else mask & counted
 
 
 def match(matcher: Matcher, candidates: Candidates, truth: GroundTruth) -> Assignment:
     """Call any matcher, outside the gradient, and hold its answer to the candidates' shape and mask."""
-    if candidates.mask is not None:
-        candidates = candidates.replace(mask=candidates.mask & jnp.ones(candidates.places.shape[:-1], bool))
     answer = jax.lax.stop_gradient(matcher(*jax.lax.stop_gradient((candidates, truth))))
     values = {"candidates": candidates, "truth": truth, "matcher's result": answer}
     answer = conform(values, {"matcher's result": Assignment})["matcher's result"]

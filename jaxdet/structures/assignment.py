@@ -92,7 +92,7 @@ class Assignment(Record):
         Rows off the positives are zero, so padding never leaks. The arrays have this assignment's batch axes, of
         which any may have size 1; a `GroundTruth` broadcasts in full.
         """
-        return (_gather_truth if isinstance(per_object, GroundTruth) else _gather)(self, per_object)
+        return _gather(self, per_object)
 
     @compiled
     def counts(self, truth: GroundTruth) -> Int[Array, "*batch M"]:
@@ -145,8 +145,3 @@ def _gather(assignment: Assignment, per_object: T) -> T:
         return jax.tree.map(lambda rows: masked(rows, positive), take(tree, index))
 
     return per_image(one_image, len(batch), assignment.index, assignment.positive, per_object)
-
-
-@compiled
-def _gather_truth(assignment: Assignment, truth: GroundTruth) -> GroundTruth:
-    return _gather(assignment, truth)

@@ -85,7 +85,9 @@ class Loss(Record):
         sums = {name: (_widened(term.sum).sum(), _normalizer(term)) for name, term in self.parts.items()}
         counts = jax.tree.map(lambda count: count.sum(dtype=jnp.int32), self._counts)
         sums, counts = jax.lax.psum((sums, counts), axis_name)
-        return Loss({name: Term(*sums[name], term.weight) for name, term in self.parts.items()}, **counts)
+        return Loss(
+            {name: Term(sums[name][0], sums[name][1], term.weight) for name, term in self.parts.items()}, **counts
+        )
 
     @staticmethod
     def combine(**named: "Loss | Term") -> "Loss":

@@ -25,7 +25,7 @@ def column_rows(name: str, column: Sequence[ArrayLike], counts: list[int], dtype
     if len(column) != len(counts):
         raise ValueError(f"{name}: expected {len(counts)} lists, one for each image in boxes, got {len(column)}")
     expected = {"b": "true or false", "i": "a whole number from 0 up", "f": "a number from 0 up"}[np.dtype(dtype).kind]
-    rows = []
+    rows: list[NDArray] = []
     for image, (values, size) in enumerate(zip(column, counts, strict=True)):
         row = _numbers(f"{name}[{image}]", values)
         if row.shape != (size,):

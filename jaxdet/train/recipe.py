@@ -140,5 +140,5 @@ def _image_size_for(dataset: Dataset) -> tuple[int, int]:
     shape = np.percentile(shapes, 75, axis=0)
     small = np.percentile(object_sizes(dataset, (1, 1)), 5)
     longer = np.clip(min(_SMALL_OBJECT / small, max(max(sample.size) for sample in dataset.samples)), *_SIDES)
-    height, width = (32 * math.ceil(side / 32) for side in shape * 32 * math.ceil(longer / 32))
+    height, width = (16 * math.ceil(side / 16) for side in shape * 32 * math.ceil(longer / 32))
     return height, width

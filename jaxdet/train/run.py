@@ -16,6 +16,7 @@ from jaxdet.metrics.report import Report
 from jaxdet.metrics.voc import Voc
 from jaxdet.plot import plot_detections, plot_losses
 from jaxdet.structures.detections import Detections
+from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.loop import fit
 from jaxdet.train.recipe import Recipe
 from jaxdet.train.run_folder import create_run, save_weights, write_json
@@ -48,7 +49,7 @@ def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float 
     plot_detections(*pictures, class_names=names).savefig(folder / "detections.png")
     plot_losses({"total": sum(log.terms.values()), **log.terms}).savefig(folder / "loss.png")
     per_class = dict.fromkeys(names, np.nan) | dict(zip(names, scores.per_class["AP50"].tolist(), strict=False))
-    metrics = {
+    metrics: dict[str, Any] = {
         "AP50": scores.summary["AP50"],
         "AP50_per_class": per_class,
         "unmatched_share": float(log.unmatched.sum() / max(log.objects.sum(), 1)),
@@ -85,15 +86,19 @@ def _progress_bar(recipe: Recipe) -> Iterator[Callable[[int, dict[str, float]], 
         bar.update(task, completed=step)
         line.plain = "  ".join(f"{name} {value:.3f}" for name, value in terms.items())
 
-    with Live(Group(bar, line), console=Console()):
+    with Live(Group(bar, line), console=(console := Console())):
         yield report
+    if not console.is_terminal:
+        console.line()
 
 
 def _evaluate(recipe: Recipe, source: Source, model: Any) -> tuple[Report, Batch, Detections]:
     """The scores on the held-out images, and the first batch with its detections."""
-    detect, parts, first = jax.jit(recipe.detect), [], None
+    detect = jax.jit(recipe.detect)
+    parts: list[tuple[Detections, GroundTruth]] = []
     for batch in source.held_out():
         found = jax.device_get(detect(model, batch.images))
-        first = first or (batch, found)
+        if not parts:
+            first = batch, found
         parts.append(jax.tree.map(lambda leaf, real=batch.mask: leaf[real], (found, batch.truth)))
     return evaluate(*jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts), protocol=Voc()), *first

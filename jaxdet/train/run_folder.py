@@ -67,8 +67,9 @@ def load_run(folder: Path | str) -> Run:
         if (version := settings.pop("format_version")) > FORMAT_VERSION:
             raise ValueError(f"has format version {version}, and this jaxdet reads up to {FORMAT_VERSION}; upgrade it")
         kind, class_names = RECIPES[settings.pop("recipe")], tuple(settings.pop("class_names"))
-        paths = {name: settings[name] and Path(settings[name]) for name in ("data", "out")}
-        recipe = kind(**_tuples(settings) | paths | {"scenes": SyntheticScenes(**_tuples(settings["scenes"]))})
+        paths: dict[str, Any] = {name: settings[name] and Path(settings[name]) for name in ("data", "out")}
+        scenes = SyntheticScenes(**_tuples(settings.pop("scenes")))
+        recipe = kind(**_tuples(settings) | paths, scenes=scenes)
     shapes = jax.eval_shape(lambda: recipe.build(jax.random.key(0), len(class_names)))
     with reading(folder / "weights", KeyError), ocp.StandardCheckpointer() as checkpointer:
         weights = checkpointer.restore(folder.resolve() / "weights", jax.tree.map(_blank, _by_path(shapes)))

@@ -74,7 +74,7 @@ class FileSource:
         recipe = self.recipe
         return self.training.batches(recipe.batch_size, image_size=recipe.image_size, seed=recipe.seed, epochs=None)
 
-    def draw(self, key: Array, fed: Batch) -> tuple[Array, GroundTruth]:
+    def draw(self, key: Array, fed: Any) -> tuple[Array, GroundTruth]:
         flip, move = jax.random.split(key)
         return random_scale_shift(move, *random_flip(flip, fed.images, fed.truth))
 

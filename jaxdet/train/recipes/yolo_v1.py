@@ -71,7 +71,7 @@ class YoloV1(Recipe):
         return Network(backbone, Readout(keys[1], self.width, jnp.array(bias, jnp.float32)), _level(self.stride))
 
     def loss(self, model: Network, images: Array, truth: GroundTruth, key: Array) -> Loss:
-        weights = {"lambda_coord": self.lambda_coord, "lambda_noobj": self.lambda_noobj}
+        weights: dict[str, Any] = {"lambda_coord": self.lambda_coord, "lambda_noobj": self.lambda_noobj}
         return yolo_v1_loss(model(images), truth, iou_confidence=self.iou_confidence, **weights, **self._layout(images))
 
     def detect(self, model: Network, images: Array) -> Detections:

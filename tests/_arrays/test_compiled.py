@@ -1,0 +1,95 @@
+import dataclasses
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import jaxdet
+from tests.helpers import A, B, close, one_image, random_boxes
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: jaxdet.iou(np.zeros((2, 3)), A), r"a: expected shape \[..., 4\], got \(2, 3\)"),
+        (lambda: jaxdet.iou(np.zeros((2, 4)), np.zeros((3, 4))), r"b: expected .* broadcast with \(2,\), got \(3, 4\)"),
+        (lambda: jaxdet.iou(None, A), "a: expected an array"),
+        (lambda: jaxdet.nms([A], [1, 2]), r"scores: expected shape \[..., N\] with N = 1 as in boxes, got \(2,\)"),
+        (lambda: jaxdet.nms([A], [1], labels=[0.0]), "labels: expected integers, got float32"),
+        (lambda: jaxdet.nms([A], [1], mask=[1]), "mask: expected booleans, got int32"),
+        (lambda: jaxdet.nms([A], [1], iou_threshold=[0.5]), r"iou_threshold: expected shape \[\], got \(1,\)"),
+        (lambda: jaxdet.nms([A], [1], max_outputs=-1), "max_outputs: expected whole numbers of at least 0, got -1"),
+        (lambda: jaxdet.clip_boxes([A], 64), r"image_size: expected shape \[..., 2\], got \(\)"),
+        (lambda: jaxdet.yolo_v1_loss(np.zeros((1, 1, 11)), [A], image_size=(1, 1)), "truth: expected GroundTruth"),
+    ],
+)
+def test_errors_name_argument_expectation_and_fact(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_a_callable_may_close_over_tracers():
+    def total(weight):
+        return jaxdet.iou_matrix([A], [B], overlap=lambda a, b: weight * jaxdet.iou(a, b)).sum()
+
+    close(jax.jit(jax.vmap(jax.grad(total)))(jnp.arange(2.0)), [81 / 119] * 2)
+
+
+def test_a_callable_may_be_a_pytree_or_unhashable():
+    @dataclasses.dataclass
+    class Scaled:
+        weight: np.ndarray
+
+        def __call__(self, a, b):
+            return self.weight * jaxdet.iou(a, b)
+
+    partial = jax.tree_util.Partial(lambda f, weight, a, b: weight * f(a, b), jaxdet.iou, 3.0)
+    overlaps = Scaled(np.ones(1)), Scaled(np.full(1, 2)), partial
+    assert [jaxdet.iou_matrix([A], [A], overlap=overlap).item() for overlap in overlaps] == [1, 2, 3]
+
+
+def test_a_fixed_assignment_is_a_matcher():
+    def total(index):
+        fixed = jaxdet.Assignment.from_index(index, jnp.array([True, False]))
+        truth = one_image([[0, 0, 1, 1], [0, 0, 0.5, 0.5]])
+        return jaxdet.yolo_v1_loss(jnp.zeros((1, 1, 11)), truth, image_size=(1, 1), matcher=lambda *_: fixed).total
+
+    close(jax.jit(jax.vmap(total))(jnp.array([[0, 0], [1, 0]])), [13.5, 6.625])
+
+
+def test_float64_truth_does_not_widen_a_float32_loss():
+    with jax.enable_x64():
+        truth = jaxdet.GroundTruth.from_lists([[B]], [[0]])
+        assert (
+            jaxdet.yolo_v1_loss(np.zeros((1, 1, 11), np.float32), truth, image_size=(3.0, 3.0)).total.dtype
+            == np.float32
+        )
+
+
+@pytest.mark.parametrize("spec", [P("a", "b"), P(("a", "b")), P(None, "b"), P("a", None, "b"), P()])
+def test_any_explicit_sharding_works_with_no_mesh_in_context(spec):
+    rng = np.random.default_rng(0)
+    boxes, scores = random_boxes(rng, 4, 2, 10), np.float32(rng.random((1, 2, 10)))
+    mesh = jax.make_mesh((2, 2), ("a", "b"), devices=jax.devices("cpu"))
+    placed = jax.device_put(boxes, NamedSharding(mesh, spec))
+    np.testing.assert_array_equal(jaxdet.nms(placed, scores).index, jaxdet.nms(boxes, scores).index)
+
+
+def test_importing_needs_no_extra_and_changes_no_setting():
+    program = """
+import sys, jaxdet
+assert "jax" not in sys.modules
+import jax, optax
+before = dict(jax.config.values)
+from jaxdet import *
+assert dict(jax.config.values) == before
+assert not {"equinox", "orbax", "tyro", "rich", "PIL", "matplotlib", "yaml", "defusedxml"} & set(sys.modules)
+assert not jax._src.xla_bridge.backends_are_initialized()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ)

@@ -1,0 +1,46 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import PartitionSpec as P
+
+import jaxdet
+from jaxdet import Loss, Term
+from tests.helpers import close, random_boxes
+
+
+def test_terms_and_images_add_up_to_the_total():
+    loss = Loss({"a": Term(jnp.array([2.0, 4.0]), jnp.array([1, 3]), 2.0), "penalty": Term(5.0, 0)})
+    assert (loss.terms, loss.total, loss.per_image.tolist()) == ({"a": 3, "penalty": 5}, 8, [3.5, 4.5])
+    assert loss.normalizers == {"a": 4, "penalty": 0}
+    assert loss.with_normalizers({"a": 12}).total == loss.with_normalizers(a=12).total == 6
+    with pytest.raises(ValueError, match="normalizers: expected names among"):
+        loss.with_normalizers(b=1)
+
+
+def test_normalizers_carry_no_gradient():
+    assert jax.grad(lambda x: Loss({"a": Term(x, x)}).total)(4.0) == 0.25
+
+
+def test_combining_keeps_the_first_matching():
+    first, second = Loss({"a": Term(1.0, 1)}), Loss({"a": Term(2.0, 1)}, objects=3)
+    both = Loss.combine(x=first, y=second, z=Term(4.0, 1))
+    assert (both.terms, both.objects) == ({"x/a": 1, "y/a": 2, "z": 4}, 3)
+
+
+@pytest.mark.parametrize("counts", [(1, 9), (0, 1)])
+def test_two_shards_give_the_gradient_of_one_batch(counts):
+    rng = np.random.default_rng(0)
+    truth = jaxdet.GroundTruth.from_lists([random_boxes(rng, n) for n in counts], [[0] * n for n in counts])
+    weights, features = np.float32(rng.normal(size=11)), np.float32(rng.normal(size=(2, 8, 8, 1)))
+
+    def loss(weights, features, truth):
+        yolo = jaxdet.yolo_v1_loss(features * weights, truth, image_size=(32, 32))
+        return Loss.combine(yolo=yolo, per_object=yolo.parts["location"].replace(normalizer=yolo.objects))
+
+    mesh = jax.make_mesh((2,), ("data",), devices=jax.devices("cpu")[:2])
+    specs = {"in_specs": (P(), P("data"), P("data")), "out_specs": P()}
+    sharded = jax.shard_map(lambda *inputs: loss(*inputs).psum("data").total, **specs)
+    expected = jax.jit(jax.grad(lambda weights: loss(weights, features, truth).total))(weights)
+    with jax.set_mesh(mesh):
+        close(jax.jit(jax.grad(sharded))(weights, *jax.device_put((features, truth), P("data"))), expected)
