@@ -1,20 +1,34 @@
 """The public names. `jaxdet` itself hands them out."""
 
 from jaxdet._arrays.platform import tuned_for
-from jaxdet.anchors import grid_cells
+from jaxdet.anchors import grid_cells, kmeans_priors, point_anchors, prior_anchors, pyramid_anchors, ssd_anchors
 from jaxdet.boxes.formats import convert_boxes
 from jaxdet.boxes.geometry import box_area, clip_boxes, denormalize_boxes, normalize_boxes, scale_boxes
 from jaxdet.boxes.overlap import ciou, diou, giou, ioa, iou, iou_matrix
+from jaxdet.coders import Coder, DeltaCoder, DistanceCoder, YoloCoder
 from jaxdet.data.augment import random_flip, random_scale_shift
 from jaxdet.data.dataset import Batch, Dataset
 from jaxdet.data.errors import DataError
 from jaxdet.data.read import read_dataset
 from jaxdet.data.synthetic import SyntheticScenes
+from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss, sample_rois
+from jaxdet.detectors.rcnn import rcnn_crops, rcnn_decode, rcnn_loss, rcnn_regressors
+from jaxdet.detectors.retinanet import retinanet_decode, retinanet_loss
+from jaxdet.detectors.rpn import rpn_loss, rpn_proposals
+from jaxdet.detectors.ssd import ssd_decode, ssd_loss
 from jaxdet.detectors.yolo_v1 import yolo_v1_decode, yolo_v1_encode, yolo_v1_from_darknet, yolo_v1_loss
+from jaxdet.detectors.yolo_v3 import yolo_v2_decode, yolo_v2_loss, yolo_v3_decode, yolo_v3_loss
+from jaxdet.losses.elementwise import focal_loss, iou_loss, smooth_l1_loss
+from jaxdet.matchers.bipartite import BipartiteMatcher
 from jaxdet.matchers.grid import GridMatcher
+from jaxdet.matchers.max_iou import MaxIoUMatcher
+from jaxdet.matchers.prior import PriorMatcher
 from jaxdet.metrics.evaluate import evaluate
 from jaxdet.metrics.report import Report
 from jaxdet.metrics.voc import Voc
+from jaxdet.roi.align import pyramid_roi_align, roi_align
+from jaxdet.roi.pool import roi_pool
+from jaxdet.samplers import balanced_sample, hard_negatives
 from jaxdet.structures.assignment import Assignment, Matcher
 from jaxdet.structures.candidates import Anchors, Candidates
 from jaxdet.structures.detections import Detections, Selection
@@ -27,19 +41,27 @@ __all__ = [
     "Anchors",
     "Assignment",
     "Batch",
+    "BipartiteMatcher",
     "Candidates",
+    "Coder",
     "DataError",
     "Dataset",
+    "DeltaCoder",
     "Detections",
+    "DistanceCoder",
     "GridMatcher",
     "GroundTruth",
     "Loss",
     "Matcher",
+    "MaxIoUMatcher",
+    "PriorMatcher",
     "Report",
     "Selection",
     "SyntheticScenes",
     "Term",
     "Voc",
+    "YoloCoder",
+    "balanced_sample",
     "box_area",
     "ciou",
     "clip_boxes",
@@ -47,21 +69,50 @@ __all__ = [
     "denormalize_boxes",
     "diou",
     "evaluate",
+    "fast_rcnn_decode",
+    "fast_rcnn_loss",
+    "focal_loss",
     "giou",
     "grid_cells",
+    "hard_negatives",
     "ioa",
     "iou",
+    "iou_loss",
     "iou_matrix",
+    "kmeans_priors",
     "nms",
     "normalize_boxes",
+    "point_anchors",
     "postprocess",
+    "prior_anchors",
+    "pyramid_anchors",
+    "pyramid_roi_align",
     "random_flip",
     "random_scale_shift",
+    "rcnn_crops",
+    "rcnn_decode",
+    "rcnn_loss",
+    "rcnn_regressors",
     "read_dataset",
+    "retinanet_decode",
+    "retinanet_loss",
+    "roi_align",
+    "roi_pool",
+    "rpn_loss",
+    "rpn_proposals",
+    "sample_rois",
     "scale_boxes",
+    "smooth_l1_loss",
+    "ssd_anchors",
+    "ssd_decode",
+    "ssd_loss",
     "tuned_for",
     "yolo_v1_decode",
     "yolo_v1_encode",
     "yolo_v1_from_darknet",
     "yolo_v1_loss",
+    "yolo_v2_decode",
+    "yolo_v2_loss",
+    "yolo_v3_decode",
+    "yolo_v3_loss",
 ]

@@ -29,6 +29,30 @@ def one_image(boxes, labels=None, **fields):
     return jaxdet.GroundTruth(np.array(boxes, np.float32), labels, np.ones(len(boxes), bool), **fields)
 
 
+def objects_of(truth):
+    """Slot → box, for one image's real objects."""
+    return {int(slot): truth.boxes[slot].tolist() for slot in np.flatnonzero(truth.mask)}
+
+
+def fixed(index):
+    """A matcher from the peers' codes: an object's slot, -1 for a negative, and -2 for one to ignore."""
+    index = np.asarray(index)
+    assignment = jaxdet.Assignment.from_index(index, index >= 0, negative=index == -1)
+    return lambda candidates, truth: assignment
+
+
+def same_loss(ours, theirs, *arrays, tolerance=1e-5):
+    """Hold a JAX and a PyTorch function of the arrays to one value and one gradient."""
+    import torch
+
+    leaves = [torch.tensor(np.asarray(array), requires_grad=True) for array in arrays]
+    expected = theirs(*leaves)
+    value, gradients = jax.value_and_grad(ours, range(len(arrays)))(*arrays)
+    close(value, expected.item(), tolerance)
+    for gradient, wanted in zip(gradients, torch.autograd.grad(expected, leaves), strict=True):
+        np.testing.assert_allclose(gradient, wanted, rtol=0, atol=tolerance * wanted.abs().max().item())
+
+
 def at(tree, index):
     return jax.tree.map(lambda leaf: leaf[index], tree)
 

@@ -45,6 +45,67 @@ def sizes(s):
     return 20 + jnp.floor(s.images[..., 0, 0, :].real * 9)
 
 
+def logits(s, columns=3):
+    return s.raw[..., 4 : 4 + columns]
+
+
+def deltas(s):
+    return s.raw[..., :4]
+
+
+def class_deltas(s):
+    return jnp.stack(jnp.split(s.raw[..., 8:20], 3, axis=-1), axis=-2)
+
+
+def coding(coder):
+    return plain(type(coder).__name__, lambda s: (coder.encode(s.boxes, s.anchors), coder.decode(deltas(s), s.anchors)))
+
+
+def loose(s):
+    return jd.MaxIoUMatcher(0.3, 0.2)(s.candidates, s.truth)
+
+
+def dense(loss, columns=3, smooth=True, **options):
+    return Subject(
+        loss.__name__,
+        lambda s: loss(logits(s, columns), deltas(s), s.anchors, s.truth, mask=s.mask, **options),
+        smooth=smooth,
+    )
+
+
+def decoder(decode, columns=3):
+    return plain(decode.__name__, lambda s: decode(logits(s, columns), deltas(s), s.anchors))
+
+
+def yolo(loss, **options):
+    return lambda s: loss(s.raw[..., :8], s.anchors, s.truth, image_size=s.image_size, mask=s.mask, **options)
+
+
+def crops(crop, **options):
+    return Subject(crop.__name__, lambda s: crop(s.images, s.boxes, output_size=2, mask=s.mask, **options))
+
+
+def pyramid(s):
+    maps, levels = (
+        [s.images, s.images[..., ::2, ::2, :]],
+        {"strides": (1, 2), "canonical_stride": 2, "canonical_size": 12},
+    )
+    return jd.pyramid_roi_align(maps, s.boxes, output_size=2, sampling_ratio=1, mask=s.mask, **levels)
+
+
+def head_loss(s, rois):
+    return jd.fast_rcnn_loss(logits(s, 4), class_deltas(s), rois, s.truth, assignment=loose(s), mask=s.mask)
+
+
+def rcnn_loss(s):
+    return jd.rcnn_loss(logits(s), s.boxes, s.truth, matcher=jd.MaxIoUMatcher(0.3, 0.3), mask=s.mask)
+
+
+def regressors(s):
+    labels = jnp.where(s.scores[..., 0].real > 0.5, 1, 0)
+    return jd.rcnn_regressors(s.scores, deltas(s), labels, classes=2, ridge=1.0, mask=s.mask)
+
+
 SUBJECTS = [
     plain("convert_boxes", lambda s: jd.convert_boxes(s.boxes, "yxyx", "cxcywh")),
     plain("box_area", lambda s: jd.box_area(s.boxes)),
@@ -72,5 +133,44 @@ SUBJECTS = [
     plain("yolo_v1_from_darknet", lambda s: jd.yolo_v1_from_darknet(s.images[..., 0], grid_size=(1, 2))),
     plain("random_flip", lambda s: jd.random_flip(s.key, s.images, s.truth, vertical=0.5)),
     plain("random_scale_shift", lambda s: jd.random_scale_shift(s.key, s.images, s.truth)),
+    *map(coding, (jd.DeltaCoder((10, 10, 5, 5)), jd.DistanceCoder(), jd.YoloCoder())),
+    *map(matcher, (jd.MaxIoUMatcher(), jd.PriorMatcher())),
+    matcher(jd.BipartiteMatcher(0.9)),
+    Subject("balanced_sample", lambda s: jd.balanced_sample(s.key, loose(s), samples=6)),
+    Subject("hard_negatives", lambda s: jd.hard_negatives(s.raw[..., 0], loose(s))),
+    plain("smooth_l1_loss", lambda s: jd.smooth_l1_loss(logits(s), s.scores, beta=0.5)),
+    plain("focal_loss", lambda s: jd.focal_loss(s.raw, 0.7)),
+    plain("iou_loss", lambda s: jd.iou_loss(s.boxes, s.anchors.boxes, overlap=jd.giou)),
+    crops(jd.roi_align, sampling_ratio=1),
+    crops(jd.roi_pool),
+    crops(jd.rcnn_crops, context=0.25, sampling_ratio=1),
+    Subject("pyramid_roi_align", pyramid),
+    dense(jd.ssd_loss, 4),
+    dense(jd.retinanet_loss),
+    *(decoder(jd.ssd_decode, 4), decoder(jd.retinanet_decode)),
+    Subject(
+        "rpn_loss",
+        lambda s: jd.rpn_loss(s.raw[..., 4], deltas(s), s.anchors, s.truth, key=s.key, samples=8, mask=s.mask),
+        classes=False,
+    ),
+    Subject(
+        "rpn_proposals",
+        lambda s: jd.rpn_proposals(
+            logits(s, 1), deltas(s), s.anchors, image_size=sizes(s), per_level=6, max_proposals=8, mask=s.mask
+        ),
+        smooth=False,
+    ),
+    Subject("sample_rois", lambda s: jd.sample_rois(s.key, s.boxes, s.truth, samples=8, mask=s.mask), smooth=False),
+    Subject("fast_rcnn_loss", lambda s: head_loss(s, s.boxes), smooth=lambda s: head_loss(s, s.anchors.boxes)),
+    plain("fast_rcnn_decode", lambda s: jd.fast_rcnn_decode(logits(s, 4), class_deltas(s), s.boxes)),
+    Subject("rcnn_loss", rcnn_loss),
+    Subject("rcnn_regressors", regressors),
+    plain(
+        "rcnn_decode",
+        lambda s: jd.rcnn_decode(logits(s), s.boxes, s.images[..., :4, :2, 0], jnp.full((2, 4, 4), 0.1, s.raw.dtype)),
+    ),
+    Subject("yolo_v3_loss", yolo(jd.yolo_v3_loss)),
+    Subject("yolo_v2_loss", yolo(jd.yolo_v2_loss), smooth=yolo(jd.yolo_v2_loss, iou_confidence=False)),
+    *(plain(f.__name__, lambda s, f=f: f(s.raw[..., :8], s.anchors)) for f in (jd.yolo_v2_decode, jd.yolo_v3_decode)),
     plain("SyntheticScenes", lambda s: jd.SyntheticScenes(image_size=(16, 24))(s.key), widens=False),
 ]

@@ -6,7 +6,9 @@ import jaxdet
 from jaxdet.testing import CHECKS
 from tests.subjects import SUBJECTS
 
-ON_THE_HOST = {"evaluate", "read_dataset", "tuned_for"}
+ON_THE_HOST = {"evaluate", "read_dataset", "tuned_for", "kmeans_priors"} | {
+    f"{kind}_anchors" for kind in ("point", "prior", "pyramid", "ssd")
+}
 
 
 @pytest.mark.parametrize(

@@ -27,3 +27,24 @@ def finished(call: Callable[[], Any]) -> Callable[[], Any]:
         return result
 
     return wait if jax.default_backend() == "gpu" else call
+
+
+def targets(truth: Any, first_label: int = 0) -> list[dict[str, Any]]:
+    """Each image's real objects, as torchvision takes them."""
+    rows = zip(*map(np.asarray, (truth.boxes, truth.labels, truth.mask)), strict=True)
+    return [
+        {"boxes": tensor(boxes[mask]), "labels": tensor(labels[mask] + first_label)} for boxes, labels, mask in rows
+    ]
+
+
+def value_and_grad(loss: Callable[..., Any], *arrays: np.ndarray) -> Callable[[], Any]:
+    """A call that gives `loss` of the arrays, and its gradient in them."""
+    import torch
+
+    leaves = [tensor(array, grad=True) for array in arrays]
+
+    def step() -> Any:
+        value = loss(*leaves)
+        return value, torch.autograd.grad(value, leaves)
+
+    return finished(step)

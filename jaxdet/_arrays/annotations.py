@@ -6,6 +6,7 @@ A signature is the one statement of what a function takes. `compiled` and `Recor
 | --- | --- |
 | `int`, `bool`, `str`, a `Literal`, a tuple of ints | static |
 | `Float[Array, ...]` | cast to the call's float type, which is the widest of these and at least float32 |
+| `Inexact[Array, ...]` | a `Float` that is not cast, so that large logits need not be copied |
 | `Real[Array, ...]` | cast to the call's float type, and has no say in it (weights, thresholds, sizes) |
 | `Num[Array, ...]` | left in its own type (images, features) |
 | `Int[Array, ...]`, `Bool[Array, ...]` | required to be of that kind; integers become int32 |
@@ -13,6 +14,7 @@ A signature is the one statement of what a function takes. `compiled` and `Recor
 Named axes must agree across the arguments of a call. `*#batch` axes must broadcast, and are brought to one rank.
 """
 
+from collections.abc import Callable
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
@@ -49,6 +51,12 @@ def array_spec(annotation: Any) -> ArraySpec | None:
             named = tuple(axis for axis in axes if not axis.startswith("*"))
             return ArraySpec(member.dtype, len(named) < len(axes), named)
     return None
+
+
+def is_behaviour(annotation: Any) -> bool:
+    """Whether values of this type are code that the caller supplies, such as a matcher or a coder."""
+    first = alternatives(annotation)[0]
+    return get_origin(first) is Callable or getattr(first, "_is_protocol", False)
 
 
 def is_static(annotation: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, Num
+from jaxtyping import Array, Bool, Float, Inexact, Int, Num
 
 from jaxdet._arrays.annotations import ArraySpec, alternatives, array_spec
 from jaxdet._arrays.record import Record
@@ -101,14 +101,14 @@ def _batch_shape(arguments: list[_Argument]) -> tuple[int, ...]:
 
 def _float_type(arguments: list[_Argument]) -> Any:
     """Containers follow the bare arrays, so that truth read as float64 does not widen a float32 loss."""
-    floats = [argument for argument in arguments if argument.spec.kind is Float]
+    floats = [argument for argument in arguments if argument.spec.kind in (Float, Inexact)]
     voters = [argument for argument in floats if "." not in argument.name] or floats
     return jnp.float64 if any(voter.array.dtype == jnp.float64 for voter in voters) else jnp.float32
 
 
 def _converted(argument: _Argument, dtype: Any, rank: int) -> Array:
     _, array, spec = argument
-    if spec.kind not in (Bool, Num):
+    if spec.kind not in (Bool, Num, Inexact):
         array = array.astype(jnp.int32 if spec.kind is Int else dtype)
     return jnp.expand_dims(array, range(rank - len(argument.batch))) if spec.batched else array
 

@@ -3,12 +3,12 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast, get_origin
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
 
-from jaxdet._arrays.annotations import alternatives, is_static
+from jaxdet._arrays.annotations import is_behaviour, is_static
 from jaxdet._arrays.checks import conform
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,14 +17,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 def compiled(function: F, refine: Callable[[dict[str, Any]], dict[str, Any]] = lambda _: {}) -> F:
     """Jit `function`, and hold its arguments to their annotations (see `jaxdet._arrays.annotations`).
 
-    An argument annotated as a `Callable` may be a pytree, whose arrays are traced, or any other callable.
+    An argument annotated as a `Callable` or a `Protocol` may be a pytree, whose arrays are traced, or any other object.
     Where one argument decides the shape of another, `refine` maps the arguments to the annotations that then hold.
     """
     signature = inspect.signature(function)
     annotations = {name: parameter.annotation for name, parameter in signature.parameters.items()}
-    callables = [
-        name for name, annotation in annotations.items() if get_origin(alternatives(annotation)[0]) is Callable
-    ]
+    callables = [name for name in annotations if is_behaviour(annotations[name])]
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:

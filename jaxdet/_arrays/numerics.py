@@ -78,3 +78,9 @@ def true_first(mask: Bool[Array, " n"]) -> Int[Array, " n"]:
     n = len(mask)
     place = jnp.where(mask, jnp.cumsum(mask.astype(jnp.int32), dtype=jnp.int32) - 1, n)
     return jnp.zeros(n, jnp.int32).at[place].set(indices(n), mode="drop")
+
+
+def ranking_key(scores: Array, eligible: Array) -> Array:
+    """Scores for `top_k`: -inf means ineligible and nothing else, and the two zeros tie."""
+    scores = jnp.where(scores == 0, 0, jnp.where(scores == -jnp.inf, jnp.finfo(scores.dtype).min, scores))
+    return jnp.where(eligible, scores, -jnp.inf)

@@ -1,15 +1,8 @@
 """Random draws that do not depend on the batch, the padding or the devices."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
-
-from jaxdet._arrays.numerics import indices
-
-T = TypeVar("T")
 
 Keys = Array
 """One random key, or one for each image. Raw `uint32` keys do too."""
@@ -32,8 +25,3 @@ def image_keys(key: Keys, batch: tuple[int, ...]) -> Array:
     if key.shape != batch:
         raise ValueError(f"key: expected one key, or keys of shape {batch}, got {key.shape}")
     return key
-
-
-def for_each(draw: Callable[[Array], T], key: Array, n: int) -> T:
-    """`n` draws, of which the i-th depends only on `key` and i."""
-    return jax.vmap(lambda index: draw(jax.random.fold_in(key, index)))(indices(n))

@@ -30,6 +30,11 @@ def centres(boxes: Float[Array, "*batch 4"]) -> tuple[Array, Array]:
     return (x1 + x2) / 2, (y1 + y2) / 2
 
 
+def from_centres(x: Array, y: Array, width: Array, height: Array) -> Float[Array, "*batch 4"]:
+    """The inverse of `centres` and `sides`."""
+    return jnp.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2], axis=-1)
+
+
 def has_nan(boxes: Float[Array, "*batch 4"]) -> Bool[Array, " *batch"]:
     """Whether any coordinate is NaN."""
     x1, y1, x2, y2 = map(jnp.isnan, corners(boxes))

@@ -14,7 +14,7 @@ def main(arguments: Sequence[str], started: float) -> None:
     if name in ("-h", "--help"):
         print("usage: jaxdet train RECIPE [flags]\n\nrecipes (each has its own --help):")
         for name, recipe in RECIPES.items():
-            print(f"  {name:12} {recipe.__doc__}")
+            print(f"  {name:12} {str(recipe.__doc__).splitlines()[0]}")
         return
     if name not in RECIPES:
         raise CommandError(f"train needs a recipe first, one of {', '.join(RECIPES)}; got {name or 'nothing'}")

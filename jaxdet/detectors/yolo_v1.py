@@ -18,9 +18,9 @@ from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import argmax, indices, masked, one_hot, safe_sqrt, total
 from jaxdet.anchors import grid_cells
-from jaxdet.boxes.geometry import centres, corners, per_corner, sides
+from jaxdet.boxes.geometry import centres, corners, from_centres, per_corner, sides
 from jaxdet.boxes.overlap import iou
-from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, match, weighted
+from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, supervise, weighted
 from jaxdet.matchers.grid import GridMatcher
 from jaxdet.structures.assignment import Assignment, Matcher
 from jaxdet.structures.candidates import Anchors, Candidates
@@ -79,10 +79,9 @@ def yolo_v1_loss(
     if matcher is None:
         matcher = GridMatcher(objects_per_cell=boxes_per_cell if classes_per_box else 1)
     scores = jnp.clip(head.scores, 0, 1)
-    assignment = match(
-        matcher, Candidates(anchors=cells, boxes=boxes, scores=scores, mask=mask, image_size=image_size), truth
-    )
-    target, positive = assignment.gather(truth), assignment.positive
+    seen = {"anchors": cells, "boxes": boxes, "scores": scores, "mask": mask, "image_size": image_size}
+    assignment, target = supervise(matcher, truth, **seen)
+    positive = assignment.positive
 
     coordinates = zip(head.coordinates, _encode(target.boxes, cells, image_size, root_sizes), strict=True)
     confidence = jax.lax.stop_gradient(iou(boxes, target.boxes)) if iou_confidence else 1
@@ -243,7 +242,7 @@ def _decode(coordinates: tuple[Array, ...], cells: Anchors, image_size: ImageSiz
     width, height = (
         fraction * whole for fraction, whole in zip(fractions, corners(per_corner(image_size))[:2], strict=True)
     )
-    return jnp.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2], axis=-1)
+    return from_centres(x, y, width, height)
 
 
 def _encode(boxes: Array, cells: Anchors, image_size: ImageSize, root_sizes: bool) -> tuple[Array, ...]:

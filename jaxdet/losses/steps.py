@@ -1,6 +1,7 @@
 """The first and last steps of every detector's loss, which give them all one meaning of masks, weights and NaN."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -38,9 +39,20 @@ def match(matcher: Matcher, candidates: Candidates, truth: GroundTruth) -> Assig
     return Assignment.from_index(answer.index, positive, negative=answer.negative & usable, quality=quality)
 
 
+def supervise(matcher: Matcher, truth: GroundTruth, **candidates: Any) -> tuple[Assignment, GroundTruth]:
+    """`match` the `Candidates` with these fields, and give each one's target too."""
+    assignment = match(matcher, Candidates(**candidates), truth)
+    return assignment, assignment.gather(truth)
+
+
 def weighted(per_class: Array, class_weights: ClassWeights) -> Array:
     """`[..., N, C]` values, each column times its class's weight."""
     return per_class if class_weights is None else per_class * class_weights[..., None, :]
+
+
+def sum_of(per_candidate: Array, counted: Bool[Array, "*batch N"]) -> Array:
+    """Each image's sum over the candidates that count."""
+    return masked(per_candidate, counted).sum(-1)
 
 
 def finish(

@@ -14,6 +14,7 @@ from jaxdet._arrays.record import Record
 from jaxdet.boxes.overlap import ioa
 from jaxdet.structures.bidding import Bid, highest_bids
 from jaxdet.structures.candidates import Candidates
+from jaxdet.structures.detections import Selection
 from jaxdet.structures.truth import GroundTruth
 
 T = TypeVar("T")
@@ -93,6 +94,12 @@ class Assignment(Record):
         which any may have size 1; a `GroundTruth` broadcasts in full.
         """
         return _gather(self, per_object)
+
+    @compiled
+    def select(self, selection: Selection) -> "Assignment":
+        """The verdicts on K selected candidates. Slots that the selection leaves empty are ignored."""
+        chosen = per_image(take, self.index.ndim - 1, self, selection.index)
+        return jax.tree.map(lambda leaf: masked(leaf, selection.mask), chosen)
 
     @compiled
     def counts(self, truth: GroundTruth) -> Int[Array, "*batch M"]:

@@ -21,31 +21,38 @@ _ACCELERATOR_PAIRS = 1 << 23  # Object-candidate pairs in one trip: 32 MB of pri
 
 
 class Winners(NamedTuple):
-    """For each candidate: the object of highest priority, that priority, and whether any object raised its flag."""
+    """For each candidate: the object of highest priority, that priority, and whether any object raised its flag.
+
+    `favourite` is each bidder's candidate of highest priority. XLA drops the work for any field that goes unread.
+    """
 
     slot: Int[Array, " N"]
     priority: Float[Array, " N"]
     flagged: Bool[Array, " N"]
+    favourite: Int[Array, " M"]
 
 
 def highest_bids(bid: Bid, candidates: Candidates, truth: GroundTruth, bidders: Bool[Array, " M"]) -> Winners:
     """Run `bid` for each object under `bidders`. A NaN priority never wins, and a tie goes to the lower slot."""
     n, m = len(candidates.places), len(bidders)
-    nobody = Winners(jnp.zeros(n, jnp.int32), jnp.full(n, -jnp.inf, truth.boxes.dtype), jnp.zeros(n, bool))
-    if n == 0 or m == 0:
-        return nobody
-    size = by_platform(cpu=1, accelerator=min(m, max(_ACCELERATOR_PAIRS // n, 1)))
+    size = by_platform(cpu=1, accelerator=min(m, max(_ACCELERATOR_PAIRS // max(n, 1), 1)))
     order, total = true_first(bidders), count(bidders)
 
-    def next_block(offset: Array, best: Winners) -> Winners:
-        slots = take(order, jnp.minimum(offset + indices(size), total - 1))  # The last bidder fills up its block.
+    # Each array in the loop's state costs a pass over the candidates, so the flag rides in the slot's lowest bit.
+    # Objects come last first, so that a tie needs no memory of the previous best.
+    def next_block(offset: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        best, slot_and_flag, favourite = state
+        slots = take(order, total - offset - size + indices(size))  # The first bidder fills up its block.
         flags, priorities = jax.vmap(lambda one: bid(candidates, one))(take(truth, slots))
-        priorities = jnp.where(jnp.isnan(priorities), -jnp.inf, priorities).astype(best.priority.dtype)
-        slot = slots[0] if size == 1 else take(slots, argmax(priorities, axis=0))
-        priority = priorities.max(0)
-        wins = priority > best.priority
-        return Winners(
-            jnp.where(wins, slot, best.slot), jnp.where(wins, priority, best.priority), best.flagged | flags.any(0)
-        )
+        priorities = priorities.astype(best.dtype)
+        known = jnp.where(jnp.isnan(priorities), -jnp.inf, priorities)
+        slot, priority = (slots[0], priorities[0]) if size == 1 else (take(slots, argmax(known, 0)), known.max(0))
+        best = jnp.where(priority > best, priority, best)
+        slot_and_flag = jnp.where(priority == best, 2 * slot | slot_and_flag & 1, slot_and_flag)
+        return best, slot_and_flag | flags.any(0).astype(jnp.int32), favourite.at[slots].set(argmax(known))
 
-    return for_blocks(total, size, next_block, nobody, data=(candidates, truth))
+    state = jnp.full(n, -jnp.inf, truth.boxes.dtype), jnp.zeros(n, jnp.int32), jnp.zeros(m, jnp.int32)
+    if n and m:
+        state = for_blocks(total, size, next_block, state, data=(candidates, truth))
+    best, slot_and_flag, favourite = state
+    return Winners(slot_and_flag >> 1, best, slot_and_flag & 1 == 1, favourite)

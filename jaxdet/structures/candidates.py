@@ -7,7 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxdet._arrays.annotations import ImageSize
+from jaxdet._arrays.numerics import masked
 from jaxdet._arrays.record import Record
+from jaxdet.boxes.geometry import has_nan
 
 
 class Anchors(Record):
@@ -70,6 +72,10 @@ class Candidates(Record):
         if self.boxes is None:
             raise ValueError("candidates: expected anchors or boxes, got neither")
         return self.boxes
+
+    def eligible(self) -> "Candidates":
+        """Only the `places`, as anchors, with those that are masked or NaN emptied so that they overlap nothing."""
+        return Candidates(anchors=masked(self.places, self.usable & ~has_nan(self.places)))
 
     @property
     def usable(self) -> Bool[Array, "*batch N"]:

@@ -61,12 +61,6 @@ class Kept(NamedTuple):
         return Selection(self.ids, self.mask, self.overflows)
 
 
-def ranking_key(scores: Array, eligible: Array) -> Array:
-    """Scores for `top_k`: -inf means ineligible and nothing else, and the two zeros tie."""
-    scores = jnp.where(scores == 0, 0, jnp.where(scores == -jnp.inf, jnp.finfo(scores.dtype).min, scores))
-    return jnp.where(eligible, scores, -jnp.inf)
-
-
 def suppress(pool: Pool, keys: Float[Array, " n"], ids: Int[Array, " n"], iou_threshold: Array, kept: Kept) -> Kept:
     """Add the survivors of `pool` to `kept`, best first, until it overflows. `keys` are from `ranking_key`."""
     width = min(by_platform(cpu=32, accelerator=512), len(keys))

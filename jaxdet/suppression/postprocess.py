@@ -12,11 +12,11 @@ from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.loops import while_loop
-from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot, top_k
+from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot, ranking_key, top_k
 from jaxdet._arrays.platform import by_platform
 from jaxdet.boxes.geometry import clip_boxes, has_nan
 from jaxdet.structures.detections import Detections, Selection
-from jaxdet.suppression.greedy import Kept, Pool, ranking_key, suppress
+from jaxdet.suppression.greedy import Kept, Pool, suppress
 
 
 def _box_layout(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -130,7 +130,7 @@ def errors(subject: Subject) -> None:
     if subject.returns is Assignment:
         assert not view["positive"].any(), "a NaN candidate is a positive"
     if subject.returns is Loss:
-        for label in -1, CLASSES:
+        for label in (-1, CLASSES) if subject.classes else (-1,):
             labels = truth.labels.copy()
             labels[0, 0] = label
             assert np.isnan(subject.run(scene.replace(truth=truth.replace(labels=labels)))[0][0]), f"label {label}"

@@ -29,6 +29,7 @@ class Subject:
         relaxed: whether it is a matcher through which gradients are meant to pass.
         solves: whether it finds an optimum, so that its choice among ties is merely deterministic.
         widens: whether it takes floats, so that float64 in means float64 out.
+        classes: whether it is a loss that knows C, and so can tell that a label is too large.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Subject:
     relaxed: bool = False
     solves: bool = False
     widens: bool = True
+    classes: bool = True
 
     @cached_property
     def scene(self) -> Scene:

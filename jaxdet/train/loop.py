@@ -11,8 +11,7 @@ import optax
 from jaxtyping import Array
 
 from jaxdet.train.errors import TrainingError
-from jaxdet.train.recipe import Recipe
-from jaxdet.train.sources import Source
+from jaxdet.train.recipe import Recipe, Source
 
 _STEPS_PER_REPORT = 20  # Reading a loss waits for the device, so it is not done at every step.
 
@@ -84,7 +83,7 @@ def fit(recipe: Recipe, source: Source, report: Callable[[int, dict[str, float]]
         report(done + len(logs), {name: float(values.mean()) for name, values in recent.terms.items()})
     if not all(np.isfinite(weights).all() for weights in jax.tree.leaves(state.model)):
         raise TrainingError("the weights are not finite after the last step; try a lower --learning-rate")
-    return state.model, jax.tree.map(lambda *values: np.concatenate(values), *history)
+    return recipe.completed(state.model, source), jax.tree.map(lambda *values: np.concatenate(values), *history)
 
 
 def _check_finite(log: Log, steps_before: int) -> None:

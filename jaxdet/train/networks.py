@@ -1,13 +1,19 @@
 """Small convolutional networks on batches of NHWC images. No layer mixes images, so batches can be split freely."""
 
+from collections.abc import Sequence
+from itertools import accumulate
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxdet._arrays.batching import regrouped
+
 Features = Float[Array, "batch rows columns channels"]
 
 FINEST_STRIDE = 8
+RARE = -4.6  # The logit of 1%: where a sigmoid for an object starts, so that background does not swamp the first steps.
 
 
 class Conv(eqx.Module):
@@ -72,6 +78,56 @@ class Backbone(eqx.Module):
             _, rows, columns, _ = levels[level].shape
             levels[level] += levels[level + 1].repeat(2, axis=1).repeat(2, axis=2)[:, :rows, :columns]
         return [normalized(jax.nn.relu(smooth(x))) for smooth, x in zip(self.smooth, levels, strict=True)]
+
+
+class DenseNetwork(eqx.Module):
+    """The backbone with a readout on each level: a row of numbers for each anchor, in the anchors' order."""
+
+    backbone: Backbone
+    readouts: list[Readout]
+    sizes: tuple[int, ...] = eqx.field(static=True)
+
+    def __init__(self, key: Array, width: int, levels: int, per_cell: int, biases: Sequence[Sequence[float]]) -> None:
+        """`biases` has the starting values of each part of a row, such as the logits and the deltas."""
+        key, *keys = jax.random.split(key, 1 + levels)
+        bias = jnp.array([value for part in biases for value in part] * per_cell, jnp.float32)
+        self.backbone, self.readouts = Backbone(key, width, levels), [Readout(key, width, bias) for key in keys]
+        self.sizes = tuple(map(len, biases))
+
+    def __call__(self, images: Features) -> list[Float[Array, "batch N _"]]:
+        return self.read(self.backbone(images))
+
+    def read(self, features: list[Features]) -> list[Float[Array, "batch N _"]]:
+        """The parts, from the backbone's features."""
+        rows = [
+            regrouped(readout(x), 3, -1, sum(self.sizes)) for readout, x in zip(self.readouts, features, strict=True)
+        ]
+        return jnp.split(jnp.concatenate(rows, axis=1), list(accumulate(self.sizes))[:-1], axis=-1)
+
+
+class RoiHead(eqx.Module):
+    """Two hidden layers on each RoI's crop, then C+1 logits and a box for each class."""
+
+    hidden: list[Conv]
+    logits: Readout
+    deltas: Readout
+
+    def __init__(self, key: Array, inputs: int, width: int, classes: int) -> None:
+        keys = jax.random.split(key, 4)
+        self.hidden = [Conv(keys[0], inputs, width, size=1), Conv(keys[1], width, width, size=1)]
+        self.logits = Readout(keys[2], width, jnp.zeros(classes + 1, jnp.float32))
+        self.deltas = Readout(keys[3], width, jnp.zeros(classes * 4, jnp.float32))
+
+    def __call__(self, crops: Float[Array, "batch R h w D"]) -> tuple[Array, Float[Array, "batch R C 4"]]:
+        x = self.features(crops)
+        return self.logits(x), regrouped(self.deltas(x), 1, -1, 4)
+
+    def features(self, crops: Float[Array, "batch R h w D"]) -> Float[Array, "batch R width"]:
+        """The last hidden layer."""
+        x = jax.lax.collapse(crops, 2)
+        for layer in self.hidden:
+            x = jax.nn.relu(x @ layer.kernel + layer.bias)
+        return normalized(x)
 
 
 def normalized(x: Array) -> Array:

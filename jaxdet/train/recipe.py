@@ -3,18 +3,20 @@
 import dataclasses
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from jaxtyping import Array
 
-from jaxdet.data.dataset import Dataset
+from jaxdet.data.dataset import Batch, Dataset
 from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.suppression.postprocess import postprocess
 from jaxdet.train.errors import TrainingError
 from jaxdet.train.networks import FINEST_STRIDE
 
@@ -25,12 +27,28 @@ _SMALL_OBJECT, _SIDES = (
 )  # In pixels: what all but a twentieth of objects reach, and the longer side's range.
 
 
+class Source(Protocol):
+    """Training images, and others that are never trained on."""
+
+    @property
+    def class_names(self) -> tuple[str, ...]: ...
+
+    def feed(self) -> Iterator[Any]:
+        """What the host hands to each step."""
+
+    def draw(self, key: Array, fed: Any) -> tuple[Any, GroundTruth]:
+        """A step's images and truth. It runs inside the compiled step."""
+
+    def held_out(self) -> Iterator[Batch]:
+        """The evaluation images."""
+
+
 @dataclass(frozen=True)
 class Recipe(ABC):
     """A detector and how to train it. `fitted` turns each `None` into a value that suits the data."""
 
     name: ClassVar[str]
-    default_steps: ClassVar[tuple[int, int]]  # On synthetic scenes, and on files.
+    default_steps: ClassVar[tuple[int, int]] = 3000, 3000  # On synthetic scenes, and on files.
 
     data: Path | None = None
     """A VOC folder. By default, synthetic scenes."""
@@ -62,12 +80,33 @@ class Recipe(ABC):
         """A new model, all of whose leaves are weights."""
 
     @abstractmethod
-    def loss(self, model: Any, images: Array, truth: GroundTruth, key: Array) -> Loss:
+    def loss(self, model: Any, images: Any, truth: GroundTruth, key: Array) -> Loss:
         """The loss of a batch."""
 
     @abstractmethod
-    def detect(self, model: Any, images: Array) -> Detections:
-        """The detections in a batch."""
+    def detect(self, model: Any, images: Any) -> Detections:
+        """The detections in a batch that `prepare` has seen."""
+
+    def prepare(self, images: Any) -> Any:
+        """Work on a batch of images that must be done on the host."""
+        return images
+
+    def adapted(self, source: Source) -> Source:
+        """The source to train on, whose images are as `prepare` leaves them."""
+        return source
+
+    def completed(self, model: Any, source: Source) -> Any:
+        """The model after any fitting that follows the last step."""
+        return model
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """Those of the feature pyramid."""
+        return tuple(FINEST_STRIDE << level for level in range(self.levels))
+
+    def select(self, boxes: Array, scores: Array, **options: Any) -> Detections:
+        """`postprocess`, with a threshold low enough for measuring AP."""
+        return postprocess(boxes, scores, **{"score_threshold": 0.01, "image_size": self.image_size, **options})
 
     def __post_init__(self) -> None:
         scenes = self.scenes

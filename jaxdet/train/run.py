@@ -18,9 +18,9 @@ from jaxdet.plot import plot_detections, plot_losses
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.loop import fit
-from jaxdet.train.recipe import Recipe
+from jaxdet.train.recipe import Recipe, Source
 from jaxdet.train.run_folder import create_run, save_weights, write_json
-from jaxdet.train.sources import FileSource, Source, open_source
+from jaxdet.train.sources import FileSource, open_source
 
 with needs_extra("train"):
     from rich import progress
@@ -36,11 +36,12 @@ def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float 
     started = started or time.perf_counter()
     source = open_source(recipe)
     recipe, names = source.recipe, source.class_names
+    adapted = recipe.adapted(source)
     folder = create_run(recipe, names)
     if isinstance(source, FileSource):
         _describe(source, say)
     with _progress_bar(recipe) as report:
-        model, log = fit(recipe, source, report)
+        model, log = fit(recipe, adapted, report)
     save_weights(folder, model)
 
     scores, batch, found = _evaluate(recipe, source, model)
@@ -97,7 +98,7 @@ def _evaluate(recipe: Recipe, source: Source, model: Any) -> tuple[Report, Batch
     detect = jax.jit(recipe.detect)
     parts: list[tuple[Detections, GroundTruth]] = []
     for batch in source.held_out():
-        found = jax.device_get(detect(model, batch.images))
+        found = jax.device_get(detect(model, recipe.prepare(batch.images)))
         if not parts:
             first = batch, found
         parts.append(jax.tree.map(lambda leaf, real=batch.mask: leaf[real], (found, batch.truth)))

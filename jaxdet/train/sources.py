@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,22 +17,6 @@ from jaxdet.train.recipe import Recipe, letterboxed, require
 
 HELD_OUT_SCENES = 1024
 _EVALUATION_BATCH = 32
-
-
-class Source(Protocol):
-    """Training images, and others that are never trained on."""
-
-    @property
-    def class_names(self) -> tuple[str, ...]: ...
-
-    def feed(self) -> Iterator[Any]:
-        """What the host hands to each step."""
-
-    def draw(self, key: Array, fed: Any) -> tuple[Array, GroundTruth]:
-        """A step's images and truth. It runs inside the compiled step."""
-
-    def held_out(self) -> Iterator[Batch]:
-        """The evaluation images."""
 
 
 @dataclass(frozen=True)

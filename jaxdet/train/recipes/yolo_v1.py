@@ -15,7 +15,6 @@ from jaxdet.detectors.yolo_v1 import yolo_v1_decode, yolo_v1_loss
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
-from jaxdet.suppression.postprocess import postprocess
 from jaxdet.train.networks import FINEST_STRIDE, Backbone, Readout
 from jaxdet.train.recipe import Recipe, letterboxed, within
 
@@ -36,7 +35,6 @@ class YoloV1(Recipe):
     """YOLOv1: one grid, whose cells each predict a few boxes and one set of classes."""
 
     name = "yolov1"
-    default_steps = 3000, 3000
 
     stride: Literal[8, 16, 32] | None = None
     """The side of a grid cell in pixels. By default, the largest at which objects seldom share a cell."""
@@ -75,8 +73,7 @@ class YoloV1(Recipe):
         return yolo_v1_loss(model(images), truth, iou_confidence=self.iou_confidence, **weights, **self._layout(images))
 
     def detect(self, model: Network, images: Array) -> Detections:
-        boxes, scores = yolo_v1_decode(model(images), **self._layout(images))
-        return postprocess(boxes, scores, score_threshold=0.01, image_size=images.shape[1:3])
+        return self.select(*yolo_v1_decode(model(images), **self._layout(images)))
 
     def _layout(self, images: Array) -> dict[str, Any]:
         covered = tuple(-(-side // self.stride) * self.stride for side in images.shape[1:3])  # Whole cells.

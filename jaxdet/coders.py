@@ -1,0 +1,149 @@
+"""Box coders: what a network predicts in place of a box.
+
+With `Anchors`, boxes and deltas are `[..., N, 4]`. With bare anchor boxes, all are `[..., 4]` and broadcast.
+"""
+
+import math
+from functools import partial
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Real
+
+from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.record import Record
+from jaxdet.boxes.geometry import centres, corners, from_centres, sides
+from jaxdet.structures.candidates import Anchors, AnyAnchors, as_anchors
+
+Rows = Float[Array, "*#batch N 4"]
+
+MAX_LOG_SCALE = math.log(1000 / 16)
+_LEAST_SCALE = 1e-12  # Stands in for a side of 0, whose logarithm is not finite.
+
+
+class Coder(Protocol):
+    """Any object with this pair of inverse methods."""
+
+    def encode(self, boxes: Array, anchors: AnyAnchors) -> Array:
+        """The deltas that decode to `boxes`."""
+
+    def decode(self, deltas: Array, anchors: AnyAnchors) -> Array:
+        """The boxes that `deltas` stand for."""
+
+
+def _elementwise_if_bare(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {} if isinstance(arguments["anchors"], Anchors) else dict.fromkeys(arguments, Float[Array, "*#batch 4"])
+
+
+_coding = partial(compiled, refine=_elementwise_if_bare)
+
+
+class DeltaCoder(Record):
+    """R-CNN's deltas: the centre's shift over the anchor's sides, and the logarithm of the sides' ratios.
+
+    Attributes:
+        weights: multiply `(x, y, w, h)`. `(10, 10, 5, 5)` is SSD's variances of 0.1 and 0.2.
+        max_log_scale: decoding lets a side grow by at most the exponential of this, so that it stays finite.
+
+    >>> jaxdet.DeltaCoder().encode(jnp.array([2, 0, 6, 4]), jnp.array([0, 0, 4, 4])).tolist()
+    [0.5, 0.0, 0.0, 0.0]
+    """
+
+    weights: tuple[float, ...] | Real[Array, "4"] = (1.0, 1.0, 1.0, 1.0)
+    max_log_scale: Scalar = MAX_LOG_SCALE
+
+    @_coding
+    def encode(self, boxes: Rows, anchors: AnyAnchors) -> Rows:
+        """The deltas that decode to `boxes`."""
+        (x, y), (ax, ay, aw, ah) = centres(boxes), _frame(anchors)
+        deltas = (x - ax) / aw, (y - ay) / ah, *_log_scales(boxes, aw, ah)
+        return jnp.stack([delta * weight for delta, weight in zip(deltas, self.weights, strict=True)], -1)
+
+    @_coding
+    def decode(self, deltas: Rows, anchors: AnyAnchors) -> Rows:
+        """The boxes that `deltas` stand for."""
+        dx, dy, dw, dh = (delta / weight for delta, weight in zip(corners(deltas), self.weights, strict=True))
+        ax, ay, aw, ah = _frame(anchors)
+        return from_centres(
+            ax + dx * aw, ay + dy * ah, _grown(aw, dw, self.max_log_scale), _grown(ah, dh, self.max_log_scale)
+        )
+
+
+class DistanceCoder(Record):
+    """FCOS's distances from the anchor's centre to the left, top, right and bottom sides.
+
+    Attributes:
+        relative: measure in the anchor's own sides, which for a point is its stride. Otherwise, in pixels.
+
+    >>> jaxdet.DistanceCoder().encode(jnp.array([0, 0, 20, 12]), jnp.array([0, 0, 8, 8])).tolist()
+    [0.5, 0.5, 2.0, 1.0]
+    """
+
+    relative: bool = True
+
+    @_coding
+    def encode(self, boxes: Rows, anchors: AnyAnchors) -> Rows:
+        """The distances that decode to `boxes`. They are negative where the centre lies outside."""
+        (x1, y1, x2, y2), (x, y, across, down) = corners(boxes), self._frame(anchors)
+        return jnp.stack([(x - x1) / across, (y - y1) / down, (x2 - x) / across, (y2 - y) / down], -1)
+
+    @_coding
+    def decode(self, deltas: Rows, anchors: AnyAnchors) -> Rows:
+        """The boxes that the distances stand for."""
+        (left, top, right, bottom), (x, y, across, down) = corners(deltas), self._frame(anchors)
+        return jnp.stack([x - left * across, y - top * down, x + right * across, y + bottom * down], -1)
+
+    def _frame(self, anchors: AnyAnchors) -> tuple[Any, ...]:
+        return _frame(anchors) if self.relative else (*_frame(anchors)[:2], 1, 1)
+
+
+class YoloCoder(Record):
+    """YOLOv2's and v3's: the logit of the centre's place in the cell, and the logarithm of the sides over the prior's.
+
+    It needs `Anchors` with strides. A centre that the cell cannot reach is encoded as the nearest that it can.
+
+    Attributes:
+        reach: the width, in cells, that the sigmoid spans. YOLOv4 sets it a little above 1.
+        max_log_scale: as for `DeltaCoder`.
+    """
+
+    reach: Scalar = 1.0
+    max_log_scale: Scalar = MAX_LOG_SCALE
+
+    @_coding
+    def encode(self, boxes: Rows, anchors: AnyAnchors) -> Rows:
+        """The deltas that decode to `boxes`."""
+        (x, y), (ax, ay, aw, ah), span = centres(boxes), _frame(anchors), self._span(anchors)
+        edge = jnp.finfo(boxes.dtype).eps
+        places = (jnp.clip(shift / span + 0.5, edge, 1 - edge) for shift in (x - ax, y - ay))
+        return jnp.stack([*(jnp.log(p) - jnp.log1p(-p) for p in places), *_log_scales(boxes, aw, ah)], -1)
+
+    @_coding
+    def decode(self, deltas: Rows, anchors: AnyAnchors) -> Rows:
+        """The boxes that `deltas` stand for."""
+        (tx, ty, tw, th), (ax, ay, aw, ah), span = corners(deltas), _frame(anchors), self._span(anchors)
+        x, y = ax + (jax.nn.sigmoid(tx) - 0.5) * span, ay + (jax.nn.sigmoid(ty) - 0.5) * span
+        return from_centres(x, y, _grown(aw, tw, self.max_log_scale), _grown(ah, th, self.max_log_scale))
+
+    def _span(self, anchors: AnyAnchors) -> Array:
+        if (strides := as_anchors(anchors).strides) is None:
+            raise ValueError("anchors: expected Anchors with strides for YoloCoder, got none")
+        return strides * self.reach
+
+
+def _frame(anchors: AnyAnchors) -> tuple[Array, ...]:
+    """The anchors' centres and sides. A side of 0, as a padded or flat proposal has, counts as 1."""
+    boxes = as_anchors(anchors).boxes
+    return *centres(boxes), *(jnp.where(side == 0, 1, side) for side in sides(boxes))
+
+
+def _log_scales(boxes: Array, *frame: Array) -> list[Array]:
+    return [
+        jnp.log(jnp.where(own == 0, _LEAST_SCALE, own / unit)) for own, unit in zip(sides(boxes), frame, strict=True)
+    ]
+
+
+def _grown(side: Array, log_scale: Array, limit: Scalar) -> Array:
+    return side * jnp.exp(jnp.minimum(log_scale, limit))

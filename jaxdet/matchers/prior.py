@@ -1,0 +1,64 @@
+"""YOLOv2's and v3's matching."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.batching import take
+from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import argmax, indices, masked
+from jaxdet._arrays.record import Record
+from jaxdet.boxes.geometry import from_centres, sides
+from jaxdet.boxes.overlap import iou
+from jaxdet.matchers.grid import cell_of
+from jaxdet.structures.assignment import Assignment, conclude, match_images
+from jaxdet.structures.bidding import highest_bids
+from jaxdet.structures.candidates import Candidates
+from jaxdet.structures.truth import GroundTruth
+
+
+class PriorMatcher(Record):
+    """The prior of any level that best fits an object's shape, in the cell of its centre (Redmon and Farhadi 2018).
+
+    Of two objects that want one anchor, the better fit gets it and the other is unmatched. It reads the candidates'
+    `anchors` (from `prior_anchors`) and `boxes`.
+
+    Attributes:
+        ignore_threshold: any other candidate whose *prediction* overlaps an object by more (`>`) than this is ignored.
+    """
+
+    ignore_threshold: Scalar = 0.5
+
+    @compiled
+    def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        def bid(candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
+            own = self._in_cells_of(one, candidates)
+            fit = iou(_at_origin(take(candidates.places, own)), _at_origin(one.boxes))
+            fit = masked(fit, take(candidates.usable, own) & (fit > 0), -jnp.inf)
+            is_best = indices(len(candidates.places)) == take(own, argmax(fit))
+            near = iou(candidates.need("boxes", self), one.boxes) > self.ignore_threshold
+            return near, jnp.where(is_best, fit.max(), -jnp.inf)
+
+        def one_image(candidates: Candidates, truth: GroundTruth) -> Assignment:
+            best = highest_bids(bid, candidates, truth, truth.learnable)
+            return conclude(best.slot, best.priority > 0, candidates, truth, negative=~best.flagged)
+
+        return match_images(one_image, candidates, truth)
+
+    def _in_cells_of(self, one: GroundTruth, candidates: Candidates) -> Int[Array, " priors"]:
+        """The anchors, over all levels, whose cells hold the object's centre."""
+        grids, sizes, strides = (
+            candidates.need(f"anchors.{name}", self) for name in ("grid_sizes", "level_sizes", "strides")
+        )
+        own, start = [], 0
+        for grid, size in zip(grids, sizes, strict=True):
+            priors = size // (grid[0] * grid[1])
+            cell = cell_of(one.boxes, strides[start] * jnp.array(grid, strides.dtype), grid)
+            own.append(start + cell * priors + indices(priors))
+            start += size
+        return jnp.concatenate(own)
+
+
+def _at_origin(boxes: Array) -> Array:
+    width, height = sides(boxes)
+    return from_centres(0 * width, 0 * height, width, height)

@@ -1,0 +1,1 @@
+"""Fixed-size crops of NHWC feature maps."""

@@ -1,0 +1,80 @@
+"""The `faster-rcnn` recipe."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+from jaxtyping import Array
+
+from jaxdet.data.dataset import Dataset
+from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss, sample_rois
+from jaxdet.detectors.rpn import rpn_loss, rpn_proposals
+from jaxdet.roi.align import pyramid_roi_align
+from jaxdet.structures.detections import Detections
+from jaxdet.structures.loss import Loss
+from jaxdet.structures.truth import GroundTruth
+from jaxdet.train.networks import FINEST_STRIDE, DenseNetwork, RoiHead
+from jaxdet.train.recipe import within
+from jaxdet.train.recipes.anchored import Anchored
+
+_BINS = 4
+
+
+class Network(eqx.Module):
+    rpn: DenseNetwork
+    head: RoiHead
+
+
+@dataclass(frozen=True)
+class FasterRcnn(Anchored):
+    """Faster R-CNN: an RPN and a Fast R-CNN head on one backbone, trained jointly."""
+
+    name = "faster-rcnn"
+
+    proposals: int | None = None
+    """How many the RPN hands on for each image. By default 48 for scenes, or 192 for files."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within(4, 4096, proposals=self.proposals)
+
+    def fitted(self, dataset: Dataset | None) -> Self:
+        return dataclasses.replace(
+            super().fitted(dataset), proposals=self.proposals or (48 if dataset is None else 192)
+        )
+
+    def build(self, key: Array, classes: int) -> Network:
+        keys = jax.random.split(key)
+        return Network(self.network(keys[0], [0]), RoiHead(keys[1], _BINS**2 * self.width, 2 * self.width, classes))
+
+    def loss(self, model: Network, images: Array, truth: GroundTruth, key: Array) -> Loss:
+        keys, (features, logits, deltas, proposals) = jax.random.split(key), self._propose(model, images)
+        rpn = rpn_loss(logits, deltas, self.anchors, truth, key=keys[0], samples=self.proposals, beta=1 / 9)
+        rois, assignment = sample_rois(
+            keys[1], proposals.boxes, truth, samples=self.proposals // 2, mask=proposals.mask
+        )
+        logits, deltas = self._head(model, features, rois)
+        return Loss.combine(head=fast_rcnn_loss(logits, deltas, rois, truth, assignment=assignment), rpn=rpn)
+
+    def detect(self, model: Network, images: Array) -> Detections:
+        features, _, _, proposals = self._propose(model, images)
+        logits, deltas = self._head(model, features, proposals.boxes)
+        return self.select(
+            *fast_rcnn_decode(logits, deltas, proposals.boxes), per_class_boxes=True, mask=proposals.mask
+        )
+
+    def _propose(self, model: Network, images: Array) -> tuple[list[Array], Array, Array, Detections]:
+        features = model.rpn.backbone(images)
+        logits, deltas = model.rpn.read(features)
+        caps: dict[str, Any] = {"per_level": 3 * self.proposals, "max_proposals": self.proposals}
+        return features, logits, deltas, rpn_proposals(logits, deltas, self.anchors, image_size=self.image_size, **caps)
+
+    def _head(self, model: Network, features: list[Array], rois: Array) -> tuple[Array, Array]:
+        levels: dict[str, Any] = {
+            "strides": self.strides,
+            "canonical_size": _BINS * FINEST_STRIDE,
+            "canonical_stride": FINEST_STRIDE,
+        }
+        return model.head(pyramid_roi_align(features, rois, output_size=_BINS, sampling_ratio=1, **levels))

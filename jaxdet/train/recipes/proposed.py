@@ -1,0 +1,97 @@
+"""What the recipes that take their proposals from Selective Search share."""
+
+import dataclasses
+import itertools
+from abc import ABC
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, UInt8
+
+from jaxdet.data.augment import random_flip
+from jaxdet.data.dataset import Batch, Dataset
+from jaxdet.structures.truth import GroundTruth
+from jaxdet.train import selective_search
+from jaxdet.train.recipe import Recipe, Source, within
+
+
+class Regions(NamedTuple):
+    """Images with their proposals."""
+
+    pixels: UInt8[Array, "batch H W 3"]
+    boxes: Float[Array, "batch N 4"]
+    mask: Bool[Array, "batch N"]
+
+    @property
+    def images(self) -> Float[Array, "batch H W 3"]:
+        return self.pixels.astype(jnp.float32) / 255
+
+
+@dataclass(frozen=True)
+class Proposed(Recipe, ABC):
+    """The search is slow, so it runs on a fixed pool of images that the steps then draw from."""
+
+    proposals: int | None = None
+    """The most that are kept for each image. By default 64 for scenes, or 512 for files."""
+    pool: int | None = None
+    """How many images to search and keep in memory. By default 8,192 scenes, or 1,024 augmented pictures."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within(4, 4096, proposals=self.proposals)
+        within(1, 10**6, pool=self.pool)
+
+    def fitted(self, dataset: Dataset | None) -> Self:
+        proposals, pool = (64, 8192) if dataset is None else (512, 1024)
+        return dataclasses.replace(
+            super().fitted(dataset), proposals=self.proposals or proposals, pool=self.pool or pool
+        )
+
+    def prepare(self, images: Any) -> Regions:
+        pixels: Any = (255 * np.asarray(images)).round().clip(0, 255).astype(np.uint8)
+        return Regions(pixels, *map(jnp.asarray, selective_search.propose(pixels, self.proposals)))
+
+    def adapted(self, source: Source) -> Source:
+        selective_search.segmentation()
+        return _Pool(self, source)
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """The first steps fill the pool, a batch each; later ones sample it. Each step flips its images anew."""
+
+    recipe: Proposed
+    source: Source
+    items: list[Any] = field(default_factory=list)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.source.class_names
+
+    def feed(self) -> Iterator[tuple[Regions, GroundTruth]]:
+        recipe, draw, fresh = self.recipe, jax.jit(self.source.draw), self.source.feed()
+        rng, key = np.random.default_rng(recipe.seed), jax.random.key(recipe.seed)
+        for step in itertools.count():
+            rows = np.arange(recipe.batch_size)
+            if step * recipe.batch_size >= recipe.pool:
+                rows = rng.integers(len(self.items), size=recipe.batch_size)
+            else:
+                if step * recipe.batch_size == len(self.items):
+                    images, truth = draw(jax.random.fold_in(key, step), next(fresh))
+                    batch = jax.device_get((recipe.prepare(images), truth))
+                    self.items.extend(jax.tree.map(lambda leaf, row=row: leaf[row], batch) for row in rows)
+                rows += step * recipe.batch_size
+            yield jax.tree.map(lambda *leaves: np.stack(leaves), *(self.items[row] for row in rows))
+
+    def draw(self, key: Array, fed: tuple[Regions, GroundTruth]) -> tuple[Regions, GroundTruth]:
+        (pixels, boxes, mask), truth = fed
+        proposals = random_flip(key, pixels, GroundTruth(boxes, mask.astype(jnp.int32), mask))[1]
+        pixels, truth = random_flip(key, pixels, truth)
+        return Regions(pixels, proposals.boxes, mask), truth
+
+    def held_out(self) -> Iterator[Batch]:
+        return self.source.held_out()
