@@ -46,6 +46,7 @@ class DeltaCoder(Record):
     Attributes:
         weights: multiply `(x, y, w, h)`. `(10, 10, 5, 5)` is SSD's variances of 0.1 and 0.2.
         max_log_scale: decoding lets a side grow by at most the exponential of this, so that it stays finite.
+        offset: added to the centre's shift. YOLOX's 0.5 measures it from the anchor's top left corner.
 
     >>> jaxdet.DeltaCoder().encode(jnp.array([2, 0, 6, 4]), jnp.array([0, 0, 4, 4])).tolist()
     [0.5, 0.0, 0.0, 0.0]
@@ -53,12 +54,13 @@ class DeltaCoder(Record):
 
     weights: tuple[float, ...] | Real[Array, "4"] = (1.0, 1.0, 1.0, 1.0)
     max_log_scale: Scalar = MAX_LOG_SCALE
+    offset: Scalar = 0.0
 
     @_coding
     def encode(self, boxes: Rows, anchors: AnyAnchors) -> Rows:
         """The deltas that decode to `boxes`."""
         (x, y), (ax, ay, aw, ah) = centres(boxes), _frame(anchors)
-        deltas = (x - ax) / aw, (y - ay) / ah, *_log_scales(boxes, aw, ah)
+        deltas = (x - ax) / aw + self.offset, (y - ay) / ah + self.offset, *_log_scales(boxes, aw, ah)
         return jnp.stack([delta * weight for delta, weight in zip(deltas, self.weights, strict=True)], -1)
 
     @_coding
@@ -67,7 +69,10 @@ class DeltaCoder(Record):
         dx, dy, dw, dh = (delta / weight for delta, weight in zip(corners(deltas), self.weights, strict=True))
         ax, ay, aw, ah = _frame(anchors)
         return from_centres(
-            ax + dx * aw, ay + dy * ah, _grown(aw, dw, self.max_log_scale), _grown(ah, dh, self.max_log_scale)
+            ax + (dx - self.offset) * aw,
+            ay + (dy - self.offset) * ah,
+            _grown(aw, dw, self.max_log_scale),
+            _grown(ah, dh, self.max_log_scale),
         )
 
 

@@ -106,6 +106,50 @@ def regressors(s):
     return jd.rcnn_regressors(s.scores, deltas(s), labels, classes=2, ridge=1.0, mask=s.mask)
 
 
+def solver(solve, **options):
+    def call(s):
+        return solve(logits(s, 5), row_mask=s.mask, **options)
+
+    return Subject(solve.__name__, call)
+
+
+def cost(part):
+    return plain(
+        type(part).__name__,
+        lambda s: (part(s.candidates, s.truth) * s.truth.mask[..., None].astype(s.raw.dtype)).sum(-2),
+    )
+
+
+def bins(s):
+    return jnp.stack(jnp.split(s.raw[..., 8:24], 4, axis=-1), axis=-2)
+
+
+def yolo_v8(**options):
+    return lambda s: jd.yolo_v8_loss(logits(s), bins(s), s.anchors, s.truth, mask=s.mask, **options)
+
+
+def yolox(**options):
+    return lambda s: jd.yolox_loss(s.raw[..., :8], s.anchors, s.truth, mask=s.mask, **options)
+
+
+def detr(s):
+    earlier = {"aux_logits": s.raw[..., None, :, 8:12], "aux_boxes": s.raw[..., None, :, 12:16]}
+    return jd.detr_loss(logits(s, 4), deltas(s), s.truth, image_size=s.image_size, mask=s.mask, **earlier)
+
+
+def fusion(s):
+    boxes, scores, mask = (
+        jnp.stack([s.boxes, s.boxes + 1], -3),
+        jnp.stack([s.scores[..., 0], s.scores[..., 1]], -2),
+        jnp.stack([s.mask] * 2, -2),
+    )
+    return jd.weighted_boxes_fusion(boxes, scores, mask.astype(jnp.int32), mask=mask, max_outputs=9)
+
+
+def soft_nms(**options):
+    return lambda s: jd.soft_nms(s.boxes, s.scores[..., 0], mask=s.mask, max_outputs=9, **options)
+
+
 SUBJECTS = [
     plain("convert_boxes", lambda s: jd.convert_boxes(s.boxes, "yxyx", "cxcywh")),
     plain("box_area", lambda s: jd.box_area(s.boxes)),
@@ -172,5 +216,32 @@ SUBJECTS = [
     Subject("yolo_v3_loss", yolo(jd.yolo_v3_loss)),
     Subject("yolo_v2_loss", yolo(jd.yolo_v2_loss), smooth=yolo(jd.yolo_v2_loss, iou_confidence=False)),
     *(plain(f.__name__, lambda s, f=f: f(s.raw[..., :8], s.anchors)) for f in (jd.yolo_v2_decode, jd.yolo_v3_decode)),
+    solver(jd.linear_assignment),
+    solver(jd.sinkhorn, temperature=0.5, iterations=8),
+    Subject("best_k", lambda s: jd.best_k(s.raw[..., 0], 3, eligible=s.mask)),
+    *map(matcher, (jd.FCOSMatcher(reach=1.5), jd.ATSSMatcher(k=3), jd.SimOTAMatcher(), jd.TaskAlignedMatcher(k=3))),
+    matcher(jd.OTAMatcher(iterations=10), solves=True),
+    matcher(jd.HungarianMatcher(groups=2), solves=True),
+    *map(cost, (jd.ClassCost(), jd.FocalCost(), jd.L1Cost(), jd.GIoUCost())),
+    *(
+        plain(f.__name__, lambda s, f=f: f(logits(s), s.scores))
+        for f in (jd.quality_focal_loss, jd.varifocal_loss, jd.matchability_loss)
+    ),
+    plain("distribution_focal_loss", lambda s: jd.distribution_focal_loss(bins(s), deltas(s))),
+    Subject("fcos_loss", lambda s: jd.fcos_loss(logits(s), deltas(s), s.raw[..., 7], s.anchors, s.truth, mask=s.mask)),
+    plain("fcos_decode", lambda s: jd.fcos_decode(logits(s), deltas(s), s.raw[..., 7], s.anchors)),
+    Subject("yolox_loss", yolox(), smooth=yolox(matcher=jd.FCOSMatcher(), l1_weight=1.0)),
+    plain("yolox_decode", lambda s: jd.yolox_decode(s.raw[..., :8], s.anchors)),
+    Subject("yolo_v8_loss", yolo_v8(), smooth=yolo_v8(matcher=jd.FCOSMatcher(), overlap=jd.diou)),
+    plain("yolo_v8_decode", lambda s: jd.yolo_v8_decode(logits(s), bins(s), s.anchors)),
+    Subject("detr_loss", detr),
+    plain("detr_decode", lambda s: jd.detr_decode(logits(s, 4), deltas(s), image_size=sizes(s))),
+    Subject("soft_nms", soft_nms(), smooth=soft_nms(decay=jd.LinearDecay(1.0))),
+    Subject("matrix_nms", lambda s: jd.matrix_nms(s.boxes, s.scores[..., 0], mask=s.mask, decay=jd.LinearDecay(0.0))),
+    *(
+        plain(type(decay).__name__, lambda s, decay=decay: decay(s.scores))
+        for decay in (jd.GaussianDecay(), jd.LinearDecay())
+    ),
+    Subject("weighted_boxes_fusion", fusion),
     plain("SyntheticScenes", lambda s: jd.SyntheticScenes(image_size=(16, 24))(s.key), widens=False),
 ]

@@ -33,6 +33,7 @@ class Case:
     peers: Sequence[Peer]
     answer: Callable[[Any], Any] = lambda result: result
     tolerance: float = 1e-5
+    draw_to_check: Callable[[np.random.Generator], tuple] | None = None  # If a peer's quirk fires on `draw`'s inputs.
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Result:
 
 def check(case: Case, ours: Callable[..., Any]) -> tuple[list[Peer], dict[str, str]]:
     """The peers that are installed, each found to give our answer, and the reasons why the others are not."""
-    inputs = case.draw(np.random.default_rng(0))
+    inputs = (case.draw_to_check or case.draw)(np.random.default_rng(0))
     expected = jax.tree.leaves(case.answer(jax.device_get(ours(*jax.device_put(inputs)))))
     present, missing = [], {}
     for peer in case.peers:
@@ -71,7 +72,7 @@ def measure(case: Case, seconds: float) -> Result:
     """Time every contestant on the same fresh inputs in each round, after an untimed call on the round before's."""
     rng = np.random.default_rng(1)
     inputs = case.draw(rng)
-    ours, placed = jax.jit(case.ours), jax.device_put(inputs)
+    ours, placed = jax.jit(lambda *inputs: case.ours(*inputs)), jax.device_put(inputs)
     jax.clear_caches()
     start = time.perf_counter()
     program = ours.lower(*placed).compile()

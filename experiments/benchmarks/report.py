@@ -9,7 +9,7 @@ import jax
 
 from experiments.benchmarks.harness import Result
 
-PACKAGES = "jax", "jaxlib", "torch", "torchvision", "powerboxes"
+PACKAGES = "jax", "jaxlib", "torch", "torchvision", "powerboxes", "scipy", "optax", "transformers", "ultralytics"
 HEADER = (
     "| Case | jaxdet (ms) | Peer | Peer (ms) | Ratio | Target | Compile (s) | Temporary (MB) |\n"
     "| --- | ---: | --- | ---: | ---: | --- | ---: | ---: |"

@@ -9,13 +9,13 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array
 
-from jaxdet._arrays.loops import tied
+from jaxdet._arrays.loops import one_kernel, tied
 from jaxdet._arrays.platform import by_platform
 
 T = TypeVar("T")
 
 
-def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = False) -> T:
+def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = False, tiny: bool = False) -> T:
     """Map `function` over the first `rank` axes of every array in `trees`.
 
     Axes of size 1, and scalars, are shared between images without being copied. Where a batch axis is split over
@@ -27,14 +27,16 @@ def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = 
         trees: pytrees of arrays.
         loops: whether the function's work depends on its data. A CPU then takes the images in turn, so that none
             waits for the busiest and each fits the cache.
+        tiny: whether those loops have many tiny steps, and suit `one_kernel`.
     """
     leaves, structure = jax.tree.flatten(trees)
     leaves = [jnp.asarray(leaf) for leaf in leaves]
     in_turn = loops and by_platform(cpu=True, accelerator=False)
 
-    def run(*leaves: Array) -> T:
+    def over_batch(*leaves: Array) -> T:
         return _mapped(lambda *one: function(*jax.tree.unflatten(structure, one)), rank, list(leaves), in_turn)
 
+    run = one_kernel(over_batch) if tiny else over_batch
     meshes = [mesh for leaf in leaves if not (mesh := jax.typeof(leaf).sharding.mesh).empty]
     if not meshes:
         return run(*leaves)

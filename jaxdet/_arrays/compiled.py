@@ -22,7 +22,7 @@ def compiled(function: F, refine: Callable[[dict[str, Any]], dict[str, Any]] = l
     """
     signature = inspect.signature(function)
     annotations = {name: parameter.annotation for name, parameter in signature.parameters.items()}
-    callables = [name for name in annotations if is_behaviour(annotations[name])]
+    callables = [name for name in annotations if name == "self" or is_behaviour(annotations[name])]
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:

@@ -5,7 +5,10 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array
+
+from jaxdet._arrays.platform import by_platform
 
 T = TypeVar("T")
 
@@ -36,3 +39,16 @@ def for_blocks(count: Array, size: int, body: Callable[[Array, T], T], start: T,
         (jnp.int32(0), start),
         data=data,
     )[1]
+
+
+def one_kernel(function: Callable[..., T]) -> Callable[..., T]:
+    """Ask XLA to compile a loop of many tiny steps into one CPU kernel, and not to dispatch each step by itself.
+
+    This is the mark that XLA gives its own smallest loops. Such a kernel cannot call a library, so the function must
+    not sort, scatter, call `top_k` or reduce floats.
+    """
+
+    def hinted(*arguments: Any) -> T:
+        return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
+
+    return by_platform(cpu=hinted, accelerator=function)

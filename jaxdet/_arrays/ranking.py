@@ -1,4 +1,4 @@
-"""The k largest of an array, for a k that depends on the data."""
+"""Masks of the k largest of an array."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +7,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdet._arrays.batching import per_image
+from jaxdet._arrays.checks import check_at_least
+from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.loops import tied
-from jaxdet._arrays.numerics import count, indices
+from jaxdet._arrays.numerics import count, indices, masked, ranking_key, top_k
 
 
 def largest(values: Float[Array, " n"], eligible: Bool[Array, " n"], k: Int[Array, ""]) -> Bool[Array, " n"]:
-    """A mask of exactly the `k` largest eligible values, or of all if they are fewer. Ties go to the lower index.
+    """A mask of exactly the `k` largest eligible values, as in `best_k` but for a `k` that depends on the data.
 
     It finds the k-th value a bit at a time, which on a CPU is many times faster than sorting.
     """
@@ -22,6 +25,25 @@ def largest(values: Float[Array, " n"], eligible: Bool[Array, " n"], k: Int[Arra
     spare, place = k - count(above), indices(len(keys))
     end = _greatest(lambda end: count(level & (place < end)) <= spare, jnp.int32, len(keys).bit_length(), keys)
     return above | (level & (place < end))
+
+
+@compiled
+def best_k(
+    values: Float[Array, "*#batch N"], k: int, *, eligible: Bool[Array, "*#batch N"] | None = None
+) -> Bool[Array, "*batch N"]:
+    """A mask of the `k` largest eligible values, or of all if fewer. Ties go to the lower index, and NaN loses.
+
+    >>> jaxdet.best_k(jnp.array([3, 9, 3, 5]), 2, eligible=jnp.array([True, True, True, False])).tolist()
+    [True, True, False, False]
+    """
+    check_at_least(1, k=k)
+
+    def one_image(keys: Array) -> Array:
+        best, places = top_k(keys, min(k, len(keys)))
+        return (keys > best[-1:]) | ((keys == best[-1:]) & (indices(len(keys)) <= places[-1:]) & (keys > -jnp.inf))
+
+    keys = ranking_key(jax.lax.stop_gradient(values), masked(~jnp.isnan(values), eligible))
+    return per_image(one_image, values.ndim - 1, keys)
 
 
 def _ordered_bits(values: Array) -> Array:

@@ -35,6 +35,12 @@ def from_centres(x: Array, y: Array, width: Array, height: Array) -> Float[Array
     return jnp.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2], axis=-1)
 
 
+def holds(boxes: Float[Array, "*batch 4"], x: Array, y: Array) -> Bool[Array, " *batch"]:
+    """Whether the points lie strictly inside."""
+    x1, y1, x2, y2 = corners(boxes)
+    return (x1 < x) & (x < x2) & (y1 < y) & (y < y2)
+
+
 def has_nan(boxes: Float[Array, "*batch 4"]) -> Bool[Array, " *batch"]:
     """Whether any coordinate is NaN."""
     x1, y1, x2, y2 = map(jnp.isnan, corners(boxes))

@@ -113,9 +113,12 @@ def _union(a: Array, b: Array) -> Array:
 
 def _hull(a: Array, b: Array) -> tuple[Array, Array]:
     """The sides of the smallest box round all the corners, so that it holds an inverted box too."""
-    low = jnp.minimum(jnp.minimum(a[..., :2], a[..., 2:]), jnp.minimum(b[..., :2], b[..., 2:]))
-    high = jnp.maximum(jnp.maximum(a[..., :2], a[..., 2:]), jnp.maximum(b[..., :2], b[..., 2:]))
-    return high[..., 0] - low[..., 0], high[..., 1] - low[..., 1]
+    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = corners(a), corners(b)
+
+    def span(a1: Array, a2: Array, b1: Array, b2: Array) -> Array:
+        return _larger(_larger(a1, a2), _larger(b1, b2)) - _smaller(_smaller(a1, a2), _smaller(b1, b2))
+
+    return span(ax1, ax2, bx1, bx2), span(ay1, ay2, by1, by2)
 
 
 def _slant(boxes: Array) -> Array:

@@ -60,7 +60,9 @@ def retinanet_loss(
     truth, mask = in_play(truth, mask, image_weights, deltas.shape[-2])
     deltas = masked(deltas, mask)
     boxes, scores = retinanet_decode(widened(logits, mask, deltas), deltas, anchors, coder=coder)
-    assignment, target = supervise(matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask)
+    assignment, target = supervise(
+        matcher, truth, anchors=anchors, boxes=boxes, scores=scores, logits=logits, mask=mask
+    )
 
     own = partial(focal_loss, targets=assignment.quality, alpha=alpha, gamma=gamma)
     losses = sigmoid_losses(logits, target, own, weight=1 - alpha, gamma=gamma, mask=mask, class_weights=class_weights)

@@ -2,7 +2,6 @@
 
 from functools import partial
 from itertools import accumulate
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,7 @@ from jaxdet._arrays.random import Keys
 from jaxdet.boxes.geometry import clip_boxes, sides
 from jaxdet.coders import Coder, DeltaCoder, Rows
 from jaxdet.losses.regression import delta_losses
-from jaxdet.losses.steps import CandidateMask, ImageWeights, finish, in_play, match, sum_of
+from jaxdet.losses.steps import CandidateMask, ImageWeights, finish, flat, in_play, match, one_column, sum_of
 from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.samplers import balanced_sample
 from jaxdet.structures.assignment import Assignment, Matcher
@@ -29,12 +28,7 @@ from jaxdet.structures.truth import GroundTruth
 from jaxdet.suppression.nms import nms
 
 
-def _logit_layout(arguments: dict[str, Any]) -> dict[str, Any]:
-    logits, deltas = (getattr(arguments[name], "shape", ()) for name in ("logits", "deltas"))
-    return {"logits": Float[Array, "*#batch N 1"]} if logits == (*deltas[:-1], 1) else {}
-
-
-@partial(compiled, refine=_logit_layout)
+@partial(compiled, refine=one_column("logits", like="deltas"))
 def rpn_loss(
     logits: Float[Array, "*#batch N"],
     deltas: Rows,
@@ -73,7 +67,7 @@ def rpn_loss(
         image_weights: `[...]`.
     """
     truth, mask = in_play(truth.replace(labels=jnp.minimum(truth.labels, 0)), mask, image_weights, deltas.shape[-2])
-    logits, deltas, anchors = masked(_flat(logits, deltas), mask), masked(deltas, mask), as_anchors(anchors)
+    logits, deltas, anchors = masked(flat(logits, deltas), mask), masked(deltas, mask), as_anchors(anchors)
     boxes, scores = coder.decode(deltas, anchors), jax.nn.sigmoid(logits)[..., None]
     matched = match(matcher, Candidates(anchors=anchors, boxes=boxes, scores=scores, mask=mask), truth)
     sample = balanced_sample(key, matched, samples=samples, positive_fraction=positive_fraction)
@@ -93,7 +87,7 @@ def rpn_loss(
     return finish(parts, assignment, truth, classes=1, predictions=(logits, deltas), image_weights=image_weights)
 
 
-@partial(compiled, refine=_logit_layout)
+@partial(compiled, refine=one_column("logits", like="deltas"))
 def rpn_proposals(
     logits: Float[Array, "*#batch N"],
     deltas: Rows,
@@ -148,12 +142,8 @@ def rpn_proposals(
         truncated = kept.truncated | (count(keys > -jnp.inf) > count(best > -jnp.inf))
         return Detections(boxes, scores, jnp.zeros_like(index), kept.mask, index=index, truncated=truncated)
 
-    inputs = jax.lax.stop_gradient((_flat(logits, deltas), deltas, as_anchors(anchors), image_size, mask))
+    inputs = jax.lax.stop_gradient((flat(logits, deltas), deltas, as_anchors(anchors), image_size, mask))
     return jax.lax.stop_gradient(per_image(one_image, deltas.ndim - 2, *inputs, loops=True))
-
-
-def _flat(logits: Array, deltas: Array) -> Array:
-    return logits[..., 0] if logits.ndim == deltas.ndim else logits
 
 
 def _only_sampled(assignment: Assignment, sample: Selection) -> Assignment:

@@ -61,7 +61,7 @@ def yolo_v3_loss(
         image_weights: `[...]`.
     """
     truth, mask = in_play(truth, mask, image_weights, output.shape[-2])
-    deltas, objectness, logits = _split(output := masked(output, mask), class_weights)
+    deltas, objectness, logits = split_output(output := masked(output, mask), class_weights)
     boxes, scores = yolo_v3_decode(output, anchors, coder=coder)
     assignment, target = supervise(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask, image_size=image_size
@@ -112,7 +112,7 @@ def yolo_v2_loss(
     `iou_confidence`, 1. Darknet's early pull of all boxes towards their priors is left out.
     """
     truth, mask = in_play(truth, mask, image_weights, output.shape[-2])
-    deltas, objectness, logits = _split(output := masked(output, mask), class_weights)
+    deltas, objectness, logits = split_output(output := masked(output, mask), class_weights)
     boxes, scores = yolo_v2_decode(output, anchors, coder=coder)
     assignment, target = supervise(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask, image_size=image_size
@@ -139,7 +139,7 @@ def yolo_v3_decode(
     output: Output, anchors: Anchors, *, coder: Coder = YoloCoder()
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes, and scores of objectness × class with a sigmoid for each class, ready for `postprocess`."""
-    deltas, objectness, logits = _split(output)
+    deltas, objectness, logits = split_output(output)
     return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness)[..., None] * jax.nn.sigmoid(logits)
 
 
@@ -148,11 +148,12 @@ def yolo_v2_decode(
     output: Output, anchors: Anchors, *, coder: Coder = YoloCoder()
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes, and scores of objectness × class with a softmax over the classes, ready for `postprocess`."""
-    deltas, objectness, logits = _split(output)
+    deltas, objectness, logits = split_output(output)
     return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness)[..., None] * jax.nn.softmax(logits)
 
 
-def _split(output: Array, class_weights: ClassWeights = None) -> tuple[Array, Array, Array]:
+def split_output(output: Array, class_weights: ClassWeights = None) -> tuple[Array, Array, Array]:
+    """Deltas, objectness and class logits."""
     if (classes := output.shape[-1] - 5) < 1:
         raise ValueError(f"output: expected shape [..., N, 5 + C], got {output.shape}")
     if class_weights is not None and class_weights.shape[-1] != classes:

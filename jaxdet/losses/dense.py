@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Inexact, Int, Real
 
 from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.batching import per_image
-from jaxdet._arrays.numerics import masked, one_hot
+from jaxdet._arrays.batching import per_image, take
+from jaxdet._arrays.numerics import indices, masked, one_hot
 from jaxdet.losses.steps import CandidateMask, ClassWeights, weighted
 from jaxdet.structures.truth import GroundTruth
 
@@ -33,9 +33,11 @@ def widened(logits: Array, mask: CandidateMask, like: Array) -> Array:
 def column(values: Inexact[Array, "*batch N C"], labels: Int[Array, "*batch N"]) -> Inexact[Array, "*batch N"]:
     """Each row's entry at its label. The gradient is a selection, which fuses with others where a scatter would not."""
 
-    def one_image(values: Array, labels: Array) -> Array:
-        return jnp.take_along_axis(values, labels[:, None], 1, mode="clip", wrap_negative_indices=False)[:, 0]
+    def one_image(rows: Array, labels: Array) -> Array:
+        return take(rows.ravel(), indices(len(rows)) * rows.shape[1] + labels.clip(0, rows.shape[1] - 1))
 
+    if labels.ndim == 0:
+        return one_image(values[None], labels[None])[0]
     return per_image(one_image, labels.ndim - 1, values, labels)
 
 
@@ -76,7 +78,7 @@ def softmax_losses(
         masked(column(logits, which).astype(quality.dtype), mask)
         for which in (labels, 0 * labels + logits.shape[-1] - 1)
     )
-    normalizer = _log_sum_exp(jnp.zeros((), quality.dtype), logits, mask)
+    normalizer, _ = softmax_moments(jnp.zeros((), quality.dtype), logits, mask)
     return masked(quality * (normalizer - own), quality > 0) + masked(
         (1 - quality) * (normalizer - background), quality < 1
     )
@@ -148,7 +150,7 @@ def _focal_jvp(primals: tuple[Array, Any], tangents: tuple[Array, Any]) -> tuple
 @jax.custom_jvp
 def _background_sums(like: Array, logits: Array, *more: Any) -> Array:
     """An image at a time on a CPU, so that the temporaries stay small."""
-    return per_image(_background, logits.ndim - 2, like, logits, *more, loops=True)
+    return per_image(_background, logits.ndim - 2, like, logits, *more, loops=_is_large(logits))
 
 
 @_background_sums.defjvp
@@ -158,16 +160,29 @@ def _background_sums_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]
 
 
 @jax.custom_jvp
-def _log_sum_exp(like: Array, logits: Array, mask: CandidateMask) -> Array:
-    def one_image(logits: Array, mask: CandidateMask) -> Array:
+def softmax_moments(like: Array, logits: Inexact[Array, "*batch N bins"], mask: CandidateMask) -> tuple[Array, Array]:
+    """Each row's log-sum-exp, and the mean column number under its softmax, in the float type of `like`."""
+
+    def one_image(logits: Array, mask: CandidateMask) -> tuple[Array, Array]:
         logits = widened(logits, mask, like)
         peak = logits.max(-1)
-        return peak + jnp.log(jnp.exp(logits - peak[:, None]).sum(-1))
+        odds = jnp.exp(logits - peak[:, None])
+        return peak + jnp.log(odds.sum(-1)), (odds * _numbers(odds)).sum(-1) / odds.sum(-1)
 
-    return per_image(one_image, logits.ndim - 2, logits, mask, loops=True)
+    return per_image(one_image, logits.ndim - 2, logits, mask, loops=_is_large(logits))
 
 
-@_log_sum_exp.defjvp
-def _log_sum_exp_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    (like, logits, mask), value = primals, _log_sum_exp(*primals)
-    return value, (jnp.exp(widened(logits, mask, like) - value[..., None]) * widened(tangents[1], mask, like)).sum(-1)
+@softmax_moments.defjvp
+def _softmax_moments_jvp(primals: tuple, tangents: tuple) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    (like, logits, mask), (log_sum_exp, mean) = primals, softmax_moments(*primals)
+    change = jnp.exp(widened(logits, mask, like) - log_sum_exp[..., None]) * widened(tangents[1], mask, like)
+    return (log_sum_exp, mean), (change.sum(-1), (change * (_numbers(change) - mean[..., None])).sum(-1))
+
+
+def _is_large(logits: Array) -> bool:
+    """Whether one image is enough work for a trip of a loop."""
+    return logits.shape[-2] * logits.shape[-1] > 1 << 16
+
+
+def _numbers(rows: Array) -> Array:
+    return jnp.expand_dims(jnp.arange(rows.shape[-1], dtype=rows.dtype), range(rows.ndim - 1))

@@ -7,7 +7,9 @@ from jaxtyping import Array, Float, Real
 
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import masked
 from jaxdet.boxes.overlap import Overlap, iou
+from jaxdet.losses.dense import column
 
 Values = Float[Array, " *#batch"]
 Targets = Real[Array, " *#batch"]
@@ -39,3 +41,51 @@ def focal_loss(logits: Values, targets: Targets, *, alpha: Scalar | None = 0.25,
 def iou_loss(boxes: Float[Array, "*#batch 4"], targets: Float[Array, "*#batch 4"], *, overlap: Overlap = iou) -> Values:
     """`1 − overlap(boxes, targets)`, for `iou`, `giou`, `diou`, `ciou` or a function of your own."""
     return 1 - overlap(boxes, targets)
+
+
+@compiled
+def quality_focal_loss(logits: Values, targets: Targets, *, beta: Scalar = 2.0) -> Values:
+    """`|target − p|^β` times the cross-entropy, for targets in 0..1 (Li et al. 2020)."""
+    gap = abs(targets - jax.nn.sigmoid(logits))
+    return _power(gap, beta) * optax.sigmoid_binary_cross_entropy(logits, targets)
+
+
+@compiled
+def varifocal_loss(logits: Values, targets: Targets, *, alpha: Scalar = 0.75, gamma: Scalar = 2.0) -> Values:
+    """The cross-entropy times the target where that is above 0, and times `α·p^γ` elsewhere (Zhang et al. 2021)."""
+    weight = jnp.where(targets > 0, targets, alpha * jnp.exp(gamma * jax.nn.log_sigmoid(logits)))
+    return weight * optax.sigmoid_binary_cross_entropy(logits, targets)
+
+
+@compiled
+def matchability_loss(logits: Values, targets: Targets, *, gamma: Scalar = 1.5) -> Values:
+    """DEIM's (Huang et al. 2025): the cross-entropy against `target^γ`, times `p^γ` where the target is 0."""
+    weight = jnp.where(targets > 0, 1, jnp.exp(gamma * jax.nn.log_sigmoid(logits)))
+    return weight * optax.sigmoid_binary_cross_entropy(logits, masked(_power(targets, gamma), targets > 0))
+
+
+@compiled
+def distribution_focal_loss(logits: Float[Array, "*#batch bins"], targets: Targets) -> Values:
+    """The cross-entropy against the two bins round the target, weighted by nearness (Li et al. 2020).
+
+    Bin i stands for the value i. Targets are clipped to `0..bins − 1.01`, as in the reference code.
+
+    >>> float(jaxdet.distribution_focal_loss(jnp.log(jnp.array([0.5, 0.25, 0.25])), 0.5) / jnp.log(2))
+    1.5
+    """
+    return bin_losses(logits, targets, jax.nn.logsumexp(logits, axis=-1))
+
+
+def bin_losses(logits: Array, targets: Array, log_sum_exp: Array) -> Array:
+    """`distribution_focal_loss`, for a caller that has the softmax's normaliser already."""
+    if logits.shape[-1] < 2:
+        raise ValueError(f"logits: expected 2 bins or more, got {logits.shape}")
+    targets = targets.clip(0, logits.shape[-1] - 1.01)
+    lower = jnp.floor(targets)
+    below, above = (column(logits, lower.astype(jnp.int32) + step).astype(targets.dtype) for step in (0, 1))
+    return (lower + 1 - targets) * (log_sum_exp - below) + (targets - lower) * (log_sum_exp - above)
+
+
+def _power(base: Array, exponent: Scalar) -> Array:
+    """With a finite gradient at a base of 0."""
+    return jnp.where(base == 0, jnp.where(exponent == 0, 1, base), jnp.where(base == 0, 1, base) ** exponent)

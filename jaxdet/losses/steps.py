@@ -1,11 +1,11 @@
 """The first and last steps of every detector's loss, which give them all one meaning of masks, weights and NaN."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Real
+from jaxtyping import Array, Bool, Float, Real
 
 from jaxdet._arrays.checks import conform
 from jaxdet._arrays.numerics import count, masked
@@ -17,6 +17,21 @@ from jaxdet.structures.truth import GroundTruth
 CandidateMask = Bool[Array, "*#batch N"] | None
 ClassWeights = Real[Array, "*#batch C"] | None
 ImageWeights = Real[Array, " *#batch"] | None
+
+
+def one_column(name: str, *, like: str) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """For `compiled`: let the `[..., N]` argument `name` be `[..., N, 1]` too. `flat` undoes that."""
+
+    def refine(arguments: dict[str, Any]) -> dict[str, Any]:
+        own, other = (getattr(arguments[key], "shape", ()) for key in (name, like))
+        return {name: Float[Array, "*#batch N 1"]} if own == (*other[:-1], 1) else {}
+
+    return refine
+
+
+def flat(values: Array, like: Array) -> Array:
+    """`[..., N]` from that or `[..., N, 1]`, given an `[..., N, k]` array."""
+    return values[..., 0] if values.ndim == like.ndim else values
 
 
 def in_play(

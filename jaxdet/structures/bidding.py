@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.loops import for_blocks
-from jaxdet._arrays.numerics import argmax, count, indices, true_first
+from jaxdet._arrays.numerics import argmax, count, indices, masked, true_first
 from jaxdet._arrays.platform import by_platform
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
@@ -56,3 +56,13 @@ def highest_bids(bid: Bid, candidates: Candidates, truth: GroundTruth, bidders: 
         state = for_blocks(total, size, next_block, state, data=(candidates, truth))
     best, slot_and_flag, favourite = state
     return Winners(slot_and_flag >> 1, best, slot_and_flag & 1 == 1, favourite)
+
+
+def spread(
+    candidates: Candidates, index: Int[Array, " L"], claimed: Bool[Array, " L"], priority: Array
+) -> tuple[Array, Array]:
+    """A claim on a few candidates as one on all N, which is what `Assignment.from_claims` takes."""
+    dense = (
+        jnp.full(len(candidates.places), -jnp.inf, priority.dtype).at[index].max(masked(priority, claimed, -jnp.inf))
+    )
+    return dense > -jnp.inf, dense

@@ -1,10 +1,12 @@
 """What a matcher chooses among."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Inexact, Int
 
 from jaxdet._arrays.annotations import ImageSize
 from jaxdet._arrays.numerics import masked
@@ -47,6 +49,8 @@ class Candidates(Record):
         scores: `[..., N, C]`, class probabilities.
         mask: `[..., N]`, false for candidates that are neither positive nor negative.
         image_size: `(height, width)`, or `[..., 2]`.
+        logits: if `scores` are the sigmoids of some logits, those. `class_scores` then reads only what it needs of
+            them.
     """
 
     _: KW_ONLY
@@ -55,6 +59,25 @@ class Candidates(Record):
     scores: Float[Array, "*#batch N C"] | None = None
     mask: Bool[Array, "*#batch N"] | None = None
     image_size: ImageSize | None = None
+    logits: Inexact[Array, "*#batch N C"] | None = None
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with the given fields changed. New `scores` displace the old `logits`."""
+        return super().replace(**({"logits": None} if "scores" in changes else {}) | changes)
+
+    def class_scores(self, labels: Int[Array, "..."], by: object, rows: Int[Array, "..."] | None = None) -> Array:
+        """One image's probabilities at `[rows, labels]`, which broadcast. By default all rows, along a last axis."""
+        table = self.need("scores", by) if self.logits is None else self.logits
+        if rows is None:
+            values = jnp.moveaxis(table.at[:, labels].get(mode="clip"), 0, -1)
+        else:
+            values = table.at[rows, labels].get(mode="clip")
+        return values if self.logits is None else jax.nn.sigmoid(values.astype(self.places.dtype))
+
+    def levels(self) -> list[slice]:
+        """Each level's candidates. Without `level_sizes` they are all one level."""
+        sizes = getattr(self.anchors, "level_sizes", None) or (self.places.shape[-2],)
+        return [slice(start, end) for start, end in pairwise(accumulate(sizes, initial=0))]
 
     def need(self, field: str, by: object) -> Any:
         """A field such as `"boxes"` or `"anchors.strides"`, or an error that says which matcher (`by`) lacks it."""

@@ -23,12 +23,16 @@ class Pool(NamedTuple):
     boxes: Float[Array, "n 4"]
     labels: Int[Array, " n"] | None
 
+    def overlaps(self, others: "Pool") -> Float[Array, "n others"]:
+        """The IoU of each of these boxes with each of the others that it competes with, and 0 for the rest."""
+        return masked(iou(self.boxes[:, None], others.boxes[None]), self._rivals(others))
+
     def suppresses(self, others: "Pool", iou_threshold: Array) -> Bool[Array, "n others"]:
         """Which of these boxes would suppress which of the others. A NaN box suppresses nothing."""
-        hits = iou(self.boxes[:, None], others.boxes[None]) > iou_threshold
-        if self.labels is None or others.labels is None:
-            return hits
-        return hits & (self.labels[:, None] == others.labels[None])
+        return masked(iou(self.boxes[:, None], others.boxes[None]) > iou_threshold, self._rivals(others))
+
+    def _rivals(self, others: "Pool") -> Bool[Array, "n others"] | None:
+        return None if self.labels is None or others.labels is None else self.labels[:, None] == others.labels[None]
 
     def only(self, mask: Bool[Array, " n"]) -> "Pool":
         """The same pool, in which the boxes outside `mask` suppress nothing."""

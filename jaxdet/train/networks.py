@@ -36,6 +36,10 @@ class Conv(eqx.Module):
         x = jax.lax.conv_general_dilated(x, kernel, (self.stride,) * 2, padding, dimension_numbers=layout)
         return x + self.bias
 
+    def linear(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        """A convolution of size 1 as the dense layer that it is."""
+        return x @ self.kernel + self.bias
+
 
 class Readout(eqx.Module):
     """The last layer: linear in the channels, and at first close to its bias."""
@@ -126,7 +130,7 @@ class RoiHead(eqx.Module):
         """The last hidden layer."""
         x = jax.lax.collapse(crops, 2)
         for layer in self.hidden:
-            x = jax.nn.relu(x @ layer.kernel + layer.bias)
+            x = jax.nn.relu(layer.linear(x))
         return normalized(x)
 
 

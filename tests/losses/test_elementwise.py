@@ -34,3 +34,15 @@ def test_equal_to_pytorch():
         same_loss(
             lambda x, b=beta: jaxdet.smooth_l1_loss(x, targets, beta=b).mean(), lambda x, f=theirs: f(x, wanted), values
         )
+
+
+def test_soft_target_losses_by_hand():
+    logit, against = math.log(3), lambda target: -target * math.log(0.75) - (1 - target) * math.log(0.25)
+    close(jaxdet.quality_focal_loss(logit, [0.25, 0]), [against(0.25) / 4, against(0) * 9 / 16])
+    close(jaxdet.varifocal_loss(logit, [0.25, 0]), [against(0.25) / 4, against(0) * 27 / 64])
+    close(jaxdet.matchability_loss(logit, [0.25, 0]), [against(0.125), against(0) * 0.75**1.5])
+
+
+def test_distribution_focal_by_hand():
+    logits = np.log([0.5, 0.25, 0.125, 0.125])
+    close(jaxdet.distribution_focal_loss(logits, [-3, 1.25, 99]) / math.log(2), [1, 2.25, 3])

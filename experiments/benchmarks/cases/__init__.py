@@ -1,5 +1,6 @@
 """Every case, one topic a file."""
 
-from experiments.benchmarks.cases import anchor_based, boxes, roi, suppression, yolo_v1
+from experiments.benchmarks.cases import anchor_based, anchor_free, assignment, boxes, detr, roi, suppression, yolo_v1
 
-CASES = [case for topic in (boxes, suppression, yolo_v1, anchor_based, roi) for case in topic.CASES]
+_TOPICS = boxes, suppression, yolo_v1, anchor_based, roi, assignment, detr, anchor_free
+CASES = [case for topic in _TOPICS for case in topic.CASES]

@@ -1,14 +1,18 @@
 """One recipe a file."""
 
 from jaxdet.train.recipe import Recipe
+from jaxdet.train.recipes.detr import Detr
 from jaxdet.train.recipes.fast_rcnn import FastRcnn
 from jaxdet.train.recipes.faster_rcnn import FasterRcnn
+from jaxdet.train.recipes.fcos import Fcos
 from jaxdet.train.recipes.rcnn import Rcnn
 from jaxdet.train.recipes.retinanet import RetinaNet
 from jaxdet.train.recipes.ssd import Ssd
 from jaxdet.train.recipes.yolo_v1 import YoloV1
 from jaxdet.train.recipes.yolo_v3 import YoloV3
+from jaxdet.train.recipes.yolo_v8 import YoloV8
+from jaxdet.train.recipes.yolox import YoloX
 
-_ALL: list[type[Recipe]] = [YoloV1, YoloV3, Ssd, RetinaNet, Rcnn, FastRcnn, FasterRcnn]
+_ALL: list[type[Recipe]] = [YoloV1, YoloV3, Ssd, RetinaNet, Rcnn, FastRcnn, FasterRcnn, Fcos, YoloX, YoloV8, Detr]
 RECIPES = {recipe.name: recipe for recipe in _ALL}
 """By the name that the command line and run folders use."""

@@ -17,7 +17,7 @@ from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.networks import FINEST_STRIDE, DenseNetwork, RoiHead
 from jaxdet.train.recipe import within
-from jaxdet.train.recipes.anchored import Anchored
+from jaxdet.train.recipes.dense import Dense
 
 _BINS = 4
 
@@ -28,10 +28,11 @@ class Network(eqx.Module):
 
 
 @dataclass(frozen=True)
-class FasterRcnn(Anchored):
+class FasterRcnn(Dense):
     """Faster R-CNN: an RPN and a Fast R-CNN head on one backbone, trained jointly."""
 
     name = "faster-rcnn"
+    anchor_free = False
 
     proposals: int | None = None
     """How many the RPN hands on for each image. By default 48 for scenes, or 192 for files."""
@@ -47,11 +48,15 @@ class FasterRcnn(Anchored):
 
     def build(self, key: Array, classes: int) -> Network:
         keys = jax.random.split(key)
-        return Network(self.network(keys[0], [0]), RoiHead(keys[1], _BINS**2 * self.width, 2 * self.width, classes))
+        return Network(
+            self.network(keys[0], [0], [0] * 4), RoiHead(keys[1], _BINS**2 * self.width, 2 * self.width, classes)
+        )
 
     def loss(self, model: Network, images: Array, truth: GroundTruth, key: Array) -> Loss:
         keys, (features, logits, deltas, proposals) = jax.random.split(key), self._propose(model, images)
-        rpn = rpn_loss(logits, deltas, self.anchors, truth, key=keys[0], samples=self.proposals, beta=1 / 9)
+        rpn = rpn_loss(
+            logits, deltas, self.anchors, truth, key=keys[0], samples=self.proposals, beta=1 / 9, **self.matching()
+        )
         rois, assignment = sample_rois(
             keys[1], proposals.boxes, truth, samples=self.proposals // 2, mask=proposals.mask
         )

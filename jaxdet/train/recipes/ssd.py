@@ -10,14 +10,15 @@ from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.networks import DenseNetwork
 from jaxdet.train.recipe import within
-from jaxdet.train.recipes.anchored import Anchored
+from jaxdet.train.recipes.dense import Dense
 
 
 @dataclass(frozen=True)
-class Ssd(Anchored):
+class Ssd(Dense):
     """SSD: a softmax on each anchor, trained on the hardest negatives."""
 
     name = "ssd"
+    anchor_free = False
 
     negative_ratio: float = 3.0
     """Negatives for each positive."""
@@ -27,11 +28,11 @@ class Ssd(Anchored):
         within(0, float("inf"), negative_ratio=self.negative_ratio)
 
     def build(self, key: Array, classes: int) -> DenseNetwork:
-        return self.network(key, [0] * (classes + 1))
+        return self.network(key, [0] * (classes + 1), [0] * 4)
 
     def loss(self, model: DenseNetwork, images: Array, truth: GroundTruth, key: Array) -> Loss:
         logits, deltas = model(images)
-        return ssd_loss(logits, deltas, self.anchors, truth, negative_ratio=self.negative_ratio)
+        return ssd_loss(logits, deltas, self.anchors, truth, negative_ratio=self.negative_ratio, **self.matching())
 
     def detect(self, model: DenseNetwork, images: Array) -> Detections:
         logits, deltas = model(images)

@@ -1,0 +1,58 @@
+"""Adaptive training sample selection."""
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.batching import take
+from jaxdet._arrays.checks import check_at_least
+from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import masked, ranking_key, top_k
+from jaxdet._arrays.record import Record
+from jaxdet.boxes.geometry import centres, from_centres, holds, sides
+from jaxdet.boxes.overlap import iou
+from jaxdet.structures.assignment import Assignment
+from jaxdet.structures.bidding import spread
+from jaxdet.structures.candidates import Candidates
+from jaxdet.structures.truth import GroundTruth
+
+
+class ATSSMatcher(Record):
+    """Of each level's k nearest anchors, those whose IoU reaches their mean plus deviation (Zhang et al. 2020).
+
+    The deviation is the sample's, and a positive's centre lies inside the object. The highest IoU wins a contested
+    anchor. It reads `anchors`; bare ones are one level.
+
+    Attributes:
+        k: candidates on each level.
+        anchor_scale: multiplies the anchors' sides. With `point_anchors`, 8 gives the paper's squares.
+    """
+
+    k: int = 9
+    anchor_scale: Scalar = 1.0
+
+    @compiled
+    def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        check_at_least(1, k=self.k)
+        candidates.need("anchors", self)
+        return Assignment.from_claims(self._claim, candidates, truth)
+
+    def _claim(self, candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
+        index, found = self._nearest(candidates, one.boxes)
+        anchors = take(candidates.places, index)
+        (x, y), (width, height) = centres(anchors), sides(anchors)
+        overlap = iou(from_centres(x, y, width * self.anchor_scale, height * self.anchor_scale), one.boxes)
+        # Measured from the best, equal IoUs have a mean and a deviation of exactly 0, and so all pass.
+        gap, n = masked(overlap - masked(overlap, found).max(), found), found.astype(overlap.dtype).sum()
+        mean = gap.sum() / n
+        deviation = jnp.sqrt((masked(gap - mean, found) ** 2).sum() / jnp.maximum(n - 1, 1))
+        return spread(candidates, index, found & (gap >= mean + deviation) & holds(one.boxes, x, y), overlap)
+
+    def _nearest(self, candidates: Candidates, box: Array) -> tuple[Array, Array]:
+        """Each level's k nearest candidates, and which of those slots are filled."""
+        (x, y), (cx, cy) = centres(candidates.places), centres(box)
+        distance, levels = (x - cx) ** 2 + (y - cy) ** 2, candidates.levels()
+        keys = ranking_key(-distance, candidates.usable & ~jnp.isnan(distance))
+        best, places = zip(*(top_k(keys[level], min(self.k, len(keys[level]))) for level in levels), strict=True)
+        index = jnp.concatenate([level.start + own for level, own in zip(levels, places, strict=True)])
+        return index, jnp.concatenate(best) > -jnp.inf

@@ -1,0 +1,80 @@
+"""The parts of a matching cost. Each maps `(candidates, truth)` to `[..., M, N]`, and so may one of your own."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.batching import per_image
+from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import total
+from jaxdet._arrays.record import Record
+from jaxdet.boxes.formats import convert_boxes
+from jaxdet.boxes.geometry import corners, normalize_boxes
+from jaxdet.boxes.overlap import giou, iou_matrix
+from jaxdet.structures.candidates import Candidates
+from jaxdet.structures.truth import GroundTruth
+
+CostMatrix = Float[Array, "*batch M N"]
+Cost = Callable[[Candidates, GroundTruth], CostMatrix]
+
+
+class ClassCost(Record):
+    """DETR's: minus the probability of the object's class. It reads `scores`."""
+
+    weight: Scalar = 1.0
+
+    @compiled
+    def __call__(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
+        return -self.weight * _class_scores(candidates, truth, self)
+
+
+class FocalCost(Record):
+    """Deformable DETR's: what the focal loss of the object's class gains by being a positive. It reads `scores`."""
+
+    weight: Scalar = 2.0
+    alpha: Scalar = 0.25
+    gamma: Scalar = 2.0
+
+    @compiled
+    def __call__(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
+        p = _class_scores(candidates, truth, self)
+        as_object, as_background = (1 - p) ** self.gamma * surprise(p), p**self.gamma * surprise(1 - p)
+        return self.weight * (self.alpha * as_object - (1 - self.alpha) * as_background)
+
+
+class L1Cost(Record):
+    """The distance in `(cx, cy, w, h)` as fractions of the image. It reads `boxes` and `image_size`."""
+
+    weight: Scalar = 5.0
+
+    @compiled
+    def __call__(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
+        ours, theirs = (
+            corners(convert_boxes(normalize_boxes(boxes, candidates.need("image_size", self)), "xyxy", "cxcywh"))
+            for boxes in (candidates.need("boxes", self), truth.keep(truth.mask).boxes)
+        )
+        return self.weight * total(abs(a[..., None, :] - b[..., None]) for a, b in zip(ours, theirs, strict=True))
+
+
+class GIoUCost(Record):
+    """Minus the generalised IoU. It reads `boxes`."""
+
+    weight: Scalar = 2.0
+
+    @compiled
+    def __call__(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
+        return -self.weight * iou_matrix(truth.keep(truth.mask).boxes, candidates.need("boxes", self), overlap=giou)
+
+
+def surprise(probability: Array) -> Array:
+    """−log p, kept finite at 0 by the constant that the reference implementations use."""
+    return -jnp.log(jnp.maximum(probability, 0) + 1e-8)
+
+
+def _class_scores(candidates: Candidates, truth: GroundTruth, by: object) -> CostMatrix:
+    labels = truth.keep(truth.mask).labels
+    return per_image(
+        lambda candidates, labels: candidates.class_scores(labels, by), labels.ndim - 1, candidates, labels
+    )

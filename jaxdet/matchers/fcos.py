@@ -1,0 +1,43 @@
+"""FCOS's matching."""
+
+import math
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.record import Record
+from jaxdet.boxes.geometry import box_area, centres, corners, holds
+from jaxdet.structures.assignment import Assignment
+from jaxdet.structures.candidates import Candidates
+from jaxdet.structures.truth import GroundTruth
+
+
+class FCOSMatcher(Record):
+    """Every point inside an object, on the level that suits its distance to the farthest side (Tian et al. 2019).
+
+    The smallest of several objects wins. One with no point inside is unmatched. It reads `anchors`, with strides.
+
+    Attributes:
+        radius: a point must also be under so many strides from the object's centre, along each axis. The journal
+            version and torchvision use 1.5.
+        reach: a level takes distances from the previous level's limit up to so many strides. The last has no limit.
+    """
+
+    radius: Scalar = math.inf
+    reach: Scalar = 8.0
+
+    @compiled
+    def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        candidates.need("anchors.strides", self)
+        return Assignment.from_claims(self._claim, candidates, truth)
+
+    def _claim(self, candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
+        strides, levels = candidates.need("anchors.strides", self), candidates.levels()
+        (x, y), (x1, y1, x2, y2), (cx, cy) = centres(candidates.places), corners(one.boxes), centres(one.boxes)
+        farthest = jnp.maximum(jnp.maximum(x - x1, x2 - x), jnp.maximum(y - y1, y2 - y))
+        limits = [0, *(self.reach * strides[level.start] for level in levels[:-1]), jnp.inf]
+        suits = [(limits[i] <= farthest[level]) & (farthest[level] <= limits[i + 1]) for i, level in enumerate(levels)]
+        central = jnp.maximum(abs(x - cx), abs(y - cy)) < self.radius * strides
+        return holds(one.boxes, x, y) & central & jnp.concatenate(suits), -box_area(one.boxes)

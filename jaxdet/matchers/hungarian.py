@@ -1,0 +1,69 @@
+"""DETR's matching."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxdet._arrays.batching import per_image
+from jaxdet._arrays.checks import check_at_least
+from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import indices, masked, total
+from jaxdet._arrays.record import Record
+from jaxdet.matchers.costs import ClassCost, Cost, CostMatrix, GIoUCost, L1Cost
+from jaxdet.solvers.assignment import linear_assignment
+from jaxdet.structures.assignment import Assignment, conclude
+from jaxdet.structures.candidates import Candidates
+from jaxdet.structures.truth import GroundTruth
+
+
+class HungarianMatcher(Record):
+    """One candidate for each object, at the least total cost (Carion et al. 2020).
+
+    Attributes:
+        costs: the parts to add up. One of your own may forbid a pair by an infinite cost.
+        groups: split the candidates into so many equal runs, and match each to all the objects (Chen et al. 2023).
+    """
+
+    costs: tuple[Cost, ...] = (ClassCost(), L1Cost(), GIoUCost())
+    groups: int = 1
+
+    @compiled
+    def cost(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
+        """`[..., M, N]`, with gradients. It is 0 for padding on either side."""
+        if not self.costs:
+            raise ValueError("costs: expected one or more, got none")
+        real = candidates.replace(
+            **{
+                name: masked(value, candidates.mask)
+                for name in ("boxes", "scores", "logits")
+                if (value := getattr(candidates, name)) is not None
+            }
+        )
+        parts, shape = [part(real, truth) for part in self.costs], (truth.mask.shape[-1], candidates.places.shape[-2])
+        for number, part in enumerate(parts):
+            if part.shape[-2:] != shape:
+                raise ValueError(
+                    f"costs[{number}]: expected a result of shape [..., {shape[0]}, {shape[1]}], got {part.shape}"
+                )
+        return jnp.where(truth.mask[..., None] & candidates.usable[..., None, :], total(parts), 0)
+
+    @compiled
+    def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        check_at_least(1, groups=self.groups)
+        (n, _), m = candidates.places.shape[-2:], truth.mask.shape[-1]
+        if n % self.groups:
+            raise ValueError(f"candidates: expected a multiple of {self.groups}, the number of groups, got {n}")
+
+        def one_image(cost: Array, candidates: Candidates, truth: GroundTruth) -> Assignment:
+            size = n // self.groups
+            costs, usable = (
+                cost.reshape(m, self.groups, size).swapaxes(0, 1),
+                candidates.usable.reshape(self.groups, size),
+            )
+            chosen = linear_assignment(costs, row_mask=truth.learnable, column_mask=usable)
+            places = masked(chosen.index + size * indices(self.groups)[:, None], chosen.mask, n)
+            slot = jnp.full(n, -1, jnp.int32).at[places].set(indices(m)[None], mode="drop")
+            return conclude(slot, slot >= 0, candidates, truth)
+
+        inputs = jax.lax.stop_gradient((self.cost(candidates, truth), candidates, truth))
+        return per_image(one_image, truth.mask.ndim - 1, *inputs, loops=True)

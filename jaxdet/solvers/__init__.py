@@ -1,0 +1,1 @@
+"""Assignment on a bare cost matrix."""

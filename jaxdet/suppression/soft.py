@@ -1,0 +1,135 @@
+"""Suppression that lowers scores instead of dropping boxes."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.batching import per_image, take
+from jaxdet._arrays.checks import check_at_least
+from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.loops import while_loop
+from jaxdet._arrays.numerics import argmax, indices, masked
+from jaxdet._arrays.record import Record
+from jaxdet.boxes.geometry import has_nan
+from jaxdet.structures.detections import Detections
+from jaxdet.suppression.greedy import Kept, Pool
+
+Decay = Callable[[Array], Array]
+"""From IoUs to the factors, in 0..1, that they multiply a score by."""
+
+
+class GaussianDecay(Record):
+    """`exp(−IoU² / sigma)`."""
+
+    sigma: Scalar = 0.5
+
+    @compiled
+    def __call__(self, overlap: Float[Array, " *#batch"]) -> Array:
+        return jnp.exp(-(overlap**2) / self.sigma)
+
+
+class LinearDecay(Record):
+    """`1 − IoU` where the IoU is above (`>`) the threshold. Matrix NMS's paper has a threshold of 0."""
+
+    iou_threshold: Scalar = 0.3
+
+    @compiled
+    def __call__(self, overlap: Float[Array, " *#batch"]) -> Array:
+        return jnp.where(overlap > self.iou_threshold, 1 - overlap, 1)
+
+
+@compiled
+def soft_nms(
+    boxes: Float[Array, "*#batch N 4"],
+    scores: Float[Array, "*#batch N"],
+    *,
+    decay: Decay = GaussianDecay(),
+    labels: Int[Array, "*#batch N"] | None = None,
+    mask: Bool[Array, "*#batch N"] | None = None,
+    score_threshold: Scalar = 0.001,
+    max_outputs: int | None = None,
+) -> Detections:
+    """Soft-NMS (Bodla et al. 2017): take the best box, decay the scores of those it overlaps, and repeat.
+
+    Time is N × (boxes kept). Gradients reach the boxes and scores kept, with the decay held constant.
+
+    Args:
+        boxes: `[..., N, 4]`.
+        scores: `[..., N]`. Those under 0 are dropped, since decay would raise them.
+        decay: `GaussianDecay`, `LinearDecay`, or your own.
+        labels: `[..., N]`. If given, only boxes of one label decay each other.
+        mask: `[..., N]`, false for padding.
+        score_threshold: a box stays while its score is at least (`>=`) this.
+        max_outputs: K; N by default.
+
+    Returns:
+        The boxes with their decayed scores, best first.
+    """
+    check_at_least(0, max_outputs=max_outputs)
+    n, floor = scores.shape[-1], jnp.maximum(score_threshold, 0)
+    slots = n if max_outputs is None else max_outputs
+
+    def one_image(pool: Pool, scores: Array, real: Array) -> Detections:
+        fixed, start = jax.lax.stop_gradient((pool, scores))
+
+        def waiting(factors: Array, left: Array) -> Array:
+            return masked(start * factors, left & (start * factors >= floor), -jnp.inf)
+
+        def take_best(state: tuple[Array, Array, Kept]) -> tuple[Array, Array, Kept]:
+            factors, left, kept = state
+            best = argmax(waiting(factors, left))[None]
+            left &= indices(n) != best
+            factors *= masked(jax.lax.stop_gradient(decay(take(fixed, best).overlaps(fixed)[0])), left, 1)
+            return factors, left, kept.plus(best, jnp.ones(1, bool))
+
+        def unfinished(state: tuple[Array, Array, Kept]) -> Array:
+            return (waiting(*state[:2]) > -jnp.inf).any() & ~state[2].overflows
+
+        factors, _, kept = while_loop(
+            unfinished, take_best, (jnp.ones_like(start), real, Kept.none(slots)), data=(fixed, start, real)
+        )
+        own_labels = jnp.zeros(n, jnp.int32) if pool.labels is None else pool.labels
+        boxes, scores, own_labels = (
+            masked(leaf, kept.mask) for leaf in take((pool.boxes, scores * factors, own_labels), kept.ids)
+        )
+        return Detections(boxes, scores, own_labels, kept.mask, index=kept.ids, truncated=kept.overflows)
+
+    real = masked(~has_nan(boxes) & ~jnp.isnan(scores), mask)
+    return per_image(
+        one_image, scores.ndim - 1, Pool(masked(boxes, real), labels), masked(scores, real), real, loops=True
+    )
+
+
+@compiled
+def matrix_nms(
+    boxes: Float[Array, "*#batch N 4"],
+    scores: Float[Array, "*#batch N"],
+    *,
+    decay: Decay = GaussianDecay(),
+    labels: Int[Array, "*#batch N"] | None = None,
+    mask: Bool[Array, "*#batch N"] | None = None,
+) -> Float[Array, "*batch N"]:
+    """Matrix NMS (Wang et al. 2020): all the decays at once, differentiable in scores and boxes.
+
+    Each better box decays a score by `decay(IoU)`, discounted by how far it is overlapped itself, and the strongest
+    counts. It builds the N×N matrix. The arguments are those of `soft_nms`.
+
+    Returns:
+        The new scores, in the boxes' own order. Padding and NaN score 0.
+    """
+
+    def one_image(pool: Pool, scores: Array, real: Array) -> Array:
+        place = indices(len(scores))
+        tied = (scores[:, None] == scores[None]) & (place[:, None] < place[None])
+        overlaps = masked(pool.overlaps(pool), ((scores[:, None] > scores[None]) | tied) & real[:, None] & real[None])
+        own = decay(overlaps.max(0, initial=0))[:, None]
+        counts = own > jnp.finfo(own.dtype).eps  # A box that is wholly suppressed suppresses no other.
+        return scores * jnp.where(counts, decay(overlaps) / masked(own, counts, 1), 1).min(0, initial=jnp.inf)
+
+    real = masked(~has_nan(boxes) & ~jnp.isnan(scores), mask)
+    return per_image(
+        one_image, scores.ndim - 1, Pool(masked(boxes, real), labels), masked(scores, real), real, loops=True
+    )

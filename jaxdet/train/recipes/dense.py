@@ -1,0 +1,65 @@
+"""What the recipes that predict on a pyramid of anchors or points share."""
+
+from abc import ABC
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from jaxtyping import Array
+
+from jaxdet.anchors import point_anchors, pyramid_anchors
+from jaxdet.matchers.atss import ATSSMatcher
+from jaxdet.matchers.bipartite import BipartiteMatcher
+from jaxdet.matchers.costs import FocalCost, GIoUCost, L1Cost
+from jaxdet.matchers.fcos import FCOSMatcher
+from jaxdet.matchers.hungarian import HungarianMatcher
+from jaxdet.matchers.max_iou import MaxIoUMatcher
+from jaxdet.matchers.ota import OTAMatcher, SimOTAMatcher
+from jaxdet.matchers.task_aligned import TaskAlignedMatcher
+from jaxdet.structures.assignment import Assignment, Matcher
+from jaxdet.structures.candidates import Anchors, Candidates
+from jaxdet.structures.truth import GroundTruth
+from jaxdet.train.networks import DenseNetwork
+from jaxdet.train.recipe import Recipe
+
+_SIZES, _RATIOS = (1.5, 2.1), (0.5, 1.0, 2.0)  # Sizes are in strides.
+_REACH = 2.0  # In strides. The papers' 8 suits images ten times the size of these.
+
+
+@dataclass(frozen=True)
+class Dense(Recipe, ABC):
+    """A point in each cell of each level, or six anchors."""
+
+    anchor_free: ClassVar[bool]
+
+    matcher: Literal["max-iou", "bipartite", "fcos", "atss", "simota", "ota", "task-aligned", "hungarian"] | None = None
+    """The assigner. By default, the detector's own."""
+
+    @property
+    def anchors(self) -> Anchors:
+        if self.anchor_free:
+            return point_anchors(self.image_size, self.strides)
+        sizes = [[size * stride for size in _SIZES] for stride in self.strides]
+        return pyramid_anchors(self.image_size, self.strides, sizes, _RATIOS)
+
+    def network(self, key: Array, *biases: Sequence[float]) -> DenseNetwork:
+        """One that gives each candidate parts that start at these values."""
+        return DenseNetwork(key, self.width, self.levels, 1 if self.anchor_free else len(_SIZES) * len(_RATIOS), biases)
+
+    def matching(self, default: str | None = None) -> dict[str, Any]:
+        """The loss's `matcher` argument, if one was chosen."""
+        matchers: dict[str, Matcher] = {
+            "max-iou": MaxIoUMatcher(0.5, 0.4),
+            "bipartite": BipartiteMatcher(),
+            "fcos": FCOSMatcher(radius=1.5, reach=_REACH),
+            "atss": ATSSMatcher(anchor_scale=_REACH if self.anchor_free else 1.0),
+            "simota": SimOTAMatcher(),
+            "ota": OTAMatcher(),
+            "task-aligned": TaskAlignedMatcher(),
+            "hungarian": self._hungarian,
+        }
+        return {"matcher": matchers[name]} if (name := self.matcher or default) else {}
+
+    def _hungarian(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        matcher = HungarianMatcher((FocalCost(), L1Cost(), GIoUCost()))
+        return matcher(candidates.replace(image_size=self.image_size), truth)

@@ -1,0 +1,56 @@
+"""The `detr` recipe."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxdet.data.dataset import Dataset
+from jaxdet.detectors.detr import detr_decode, detr_loss
+from jaxdet.structures.detections import Detections
+from jaxdet.structures.loss import Loss
+from jaxdet.structures.truth import GroundTruth
+from jaxdet.train.recipe import Recipe, require, within
+from jaxdet.train.transformer import HEADS, Transformer
+
+
+@dataclass(frozen=True)
+class Detr(Recipe):
+    """DETR: queries matched one to one with the objects, and no NMS."""
+
+    name = "detr"
+    default_steps = 5000, 3000
+
+    query_grid: int | None = None
+    """The queries start on a grid of this side. By default there are four for each object of the fullest image."""
+    layers: int = 3
+    """Decoder layers, each with its own loss."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        within(1, 64, query_grid=self.query_grid)
+        within(1, 12, layers=self.layers)
+        require(self.width % HEADS == 0, f"--width must be a multiple of {HEADS}, got {self.width}")
+
+    def fitted(self, dataset: Dataset | None) -> Self:
+        most = self.scenes.max_objects if dataset is None else max(len(sample.labels) for sample in dataset.samples)
+        return dataclasses.replace(
+            super().fitted(dataset), query_grid=self.query_grid or min(math.ceil(2 * most**0.5), 64)
+        )
+
+    def build(self, key: Array, classes: int) -> Transformer:
+        return Transformer(
+            key, self.width, self.levels, self.query_grid, self.layers, jnp.zeros(classes + 1, jnp.float32)
+        )
+
+    def loss(self, model: Transformer, images: Array, truth: GroundTruth, key: Array) -> Loss:
+        logits, boxes = model(images)
+        earlier: dict[str, Any] = {"aux_logits": logits[:, :-1], "aux_boxes": boxes[:, :-1]}
+        return detr_loss(logits[:, -1], boxes[:, -1], truth, image_size=self.image_size, **earlier)
+
+    def detect(self, model: Transformer, images: Array) -> Detections:
+        logits, boxes = model(images)
+        return self.select(*detr_decode(logits[:, -1], boxes[:, -1], image_size=self.image_size), iou_threshold=None)

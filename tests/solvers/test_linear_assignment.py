@@ -1,0 +1,80 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from scipy.optimize import linear_sum_assignment
+
+import jaxdet
+from tests.helpers import rngs
+
+PLATFORMS = pytest.mark.parametrize("platform", ["cpu", "gpu"])
+KINDS = {
+    "uniform": lambda rng, n, m: rng.normal(size=(n, m)) * 100,
+    "ties": lambda rng, n, m: rng.integers(3, size=(n, m)),
+    "equal": lambda rng, n, m: np.ones((n, m)),
+    "low rank": lambda rng, n, m: np.outer(rng.random(n), rng.random(m)),
+    "contested": lambda rng, n, m: np.arange(m) + rng.random((n, m)),
+}
+
+
+def solve(cost, **masks):
+    chosen = jax.device_get(jaxdet.linear_assignment(cost, **masks))
+    rows = np.flatnonzero(chosen.mask)
+    assert len(set(chosen.index[rows])) == len(rows)
+    return rows, chosen.index[rows], chosen.truncated
+
+
+def test_forbidden_rows_come_back_unmatched():
+    rows, columns, truncated = solve(np.float32([[np.inf] * 3, [5, np.nan, 1], [np.nan, np.nan, 2]]))
+    assert (rows.tolist(), columns.tolist(), truncated) == ([1, 2], [0, 2], True)
+    assert not jaxdet.linear_assignment(np.full((3, 3), np.nan)).mask.any()
+
+
+def test_padding_does_not_swallow_small_costs():
+    cost = np.pad(np.float32([[0.9, 0.1], [0.1, 0.9]]), (0, 5), constant_values=-1e30)
+    _, columns, truncated = solve(cost, row_mask=np.arange(7) < 2, column_mask=np.arange(7) < 2)
+    assert (columns.tolist(), truncated) == ([1, 0], False)
+
+
+@PLATFORMS
+@pytest.mark.parametrize("shape", [(25, 25), (9, 40), (40, 9)])
+@given(rng=rngs)
+def test_totals_equal_scipys(platform, shape, rng):
+    for draw in KINDS.values():
+        cost, (rows, columns) = (
+            np.float32(draw(rng, *shape)),
+            (rng.random(n) < rng.choice([0.2, 0.9, 1]) for n in shape),
+        )
+        with jaxdet.tuned_for(platform):
+            mine = solve(cost, row_mask=rows, column_mask=columns)[:2]
+        real = np.float64(cost[rows][:, columns])
+        assert len(mine[0]) == min(real.shape)
+        assert rows[mine[0]].all()
+        assert columns[mine[1]].all()
+        assert (
+            np.float64(cost[mine]).sum() - real[linear_sum_assignment(real)].sum()
+            <= len(cost) * 1.2e-7 * abs(cost).max()
+        )
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (5, 3)])
+@given(rng=rngs)
+def test_where_not_all_can_be_served_the_most_are_at_least_cost(shape, rng):
+    cost = np.where(rng.random(shape) < 0.55, np.inf, rng.integers(-5, 9, shape))
+    orders = itertools.permutations(range(shape[0]), shape[1])
+    options = [values[values < np.inf] for values in (cost[order, range(shape[1])] for order in orders)]
+    mine = cost[solve(cost)[:2]]
+    assert (-len(mine), mine.sum()) == min((-len(values), values.sum()) for values in options)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (6, 9000), (9000, 6)])
+def test_extreme_shapes(shape):
+    cost = np.float32(np.random.default_rng(0).random(shape) + np.arange(shape[1]))
+    assert np.isclose(cost[solve(cost)[:2]].sum(), cost[linear_sum_assignment(cost)].sum())
+
+
+def test_costs_near_the_largest_float_end():
+    cost = np.float32(np.random.default_rng(0).choice([-3e38, 3e38, 0], (12, 12)))
+    assert len(solve(cost)[0]) > 0
