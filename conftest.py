@@ -18,6 +18,9 @@ jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_disable_most_optimizations", True)  # Test inputs are tiny: compiling is what takes the time.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers share one GPU.
 
+if jax.__version_info__ < (0, 11):  # The older code generator, which later versions lack, compiles three times as fast.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1")
+
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
 
@@ -25,6 +28,13 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
     doctest_namespace.update(jax=jax, jnp=jnp, jaxdet=jaxdet)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _free_compiled_code():
+    """Thousands of live programs would use up the process's memory maps."""
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

@@ -114,10 +114,10 @@ def solver(solve, **options):
 
 
 def cost(part):
-    return plain(
-        type(part).__name__,
-        lambda s: (part(s.candidates, s.truth) * s.truth.mask[..., None].astype(s.raw.dtype)).sum(-2),
-    )
+    def call(s):
+        return jnp.where(s.truth.mask[..., None], part(s.candidates, s.truth), 0).sum(-2)
+
+    return plain(type(part).__name__, call)
 
 
 def bins(s):

@@ -1,5 +1,6 @@
 import inspect
 
+import jax
 import pytest
 
 import jaxdet
@@ -11,16 +12,33 @@ ON_THE_HOST = {"evaluate", "read_dataset", "tuned_for", "kmeans_priors"} | {
 }
 
 
-@pytest.mark.parametrize(
-    ("subject", "check"),
-    [
-        pytest.param(subject, check, id=f"{subject.name}-{check.__name__}", marks=pytest.mark.xdist_group(subject.name))
-        for subject in SUBJECTS
-        for check in CHECKS
-    ],
-)
+# These compile several programs each. By default they run on one subject of each kind; `pytest -m thorough` runs the
+# rest.
+COSTLY = {"transforms", "batching", "padding", "gradients", "ties", "sharding"}
+ALWAYS = {
+    "giou",
+    "nms",
+    "roi_align",
+    "linear_assignment",
+    "TaskAlignedMatcher",
+    "yolo_v1_loss",
+    "retinanet_loss",
+    "random_flip",
+}
+
+
+def case(subject, check):
+    thorough = [pytest.mark.thorough] if check.__name__ in COSTLY and subject.name not in ALWAYS else []
+    return pytest.param(
+        subject, check, id=f"{subject.name}-{check.__name__}", marks=[pytest.mark.xdist_group(subject.name), *thorough]
+    )
+
+
+@pytest.mark.parametrize(("subject", "check"), [case(subject, check) for subject in SUBJECTS for check in CHECKS])
 def test_contract(subject, check):
     check(subject)
+    if check is CHECKS[-1]:
+        jax.clear_caches()  # As conftest.py does after each module.
 
 
 def test_every_public_function_and_matcher_is_a_subject():

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array
 
+from jaxdet._arrays.closures import opened
 from jaxdet._arrays.loops import one_kernel, tied
 from jaxdet._arrays.platform import by_platform
 
@@ -33,27 +33,32 @@ def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = 
     leaves = [jnp.asarray(leaf) for leaf in leaves]
     in_turn = loops and by_platform(cpu=True, accelerator=False)
 
-    def over_batch(*leaves: Array) -> T:
-        return _mapped(lambda *one: function(*jax.tree.unflatten(structure, one)), rank, list(leaves), in_turn)
+    def run(function: Callable[..., T], leaves: list[Array]) -> T:
+        def over_batch(leaves: list[Array]) -> T:
+            return _mapped(lambda *one: function(*jax.tree.unflatten(structure, one)), rank, leaves, in_turn)
 
-    run = one_kernel(over_batch) if tiny else over_batch
-    meshes = [mesh for leaf in leaves if not (mesh := jax.typeof(leaf).sharding.mesh).empty]
-    if not meshes:
-        return run(*leaves)
-    mesh = meshes[0]
-    if not mesh.explicit_axes:
-        return run(*tied(leaves, leaves))
+        return (one_kernel(over_batch) if tiny else over_batch)(tied(leaves, leaves))
+
+    mesh = next((mesh for leaf in leaves if (mesh := jax.typeof(leaf).sharding.mesh).explicit_axes), None)
+    if mesh is None:
+        return run(function, leaves)
+
+    captured, closed_over = opened(function)
+
+    def on_device(captured: list[Array], leaves: list[Array]) -> T:
+        return run(closed_over(captured), leaves)
 
     with jax.sharding.use_abstract_mesh(mesh):
         split = [_mesh_axis(leaves, axis) for axis in range(rank)]
         if not any(split):
             # A caller's vmap may be hiding a sharded axis, for which loops and gathers have no typing rule.
-            return jax.sharding.auto_axes(run, axes=mesh.explicit_axes, out_sharding=P())(*tied(leaves, leaves))
-        specs = [P(*(None if n == 1 else name for name, n in zip(split, leaf.shape, strict=False))) for leaf in leaves]
-        leaves = [jax.reshard(leaf, NamedSharding(mesh, spec)) for leaf, spec in zip(leaves, specs, strict=True)]
-        return jax.shard_map(
-            run, in_specs=tuple(specs), out_specs=P(*split), axis_names=set(mesh.explicit_axes), check_vma=False
-        )(*leaves)
+            return jax.sharding.auto_axes(on_device, axes=mesh.explicit_axes, out_sharding=P())(captured, leaves)
+        own = [P(*(None if n == 1 else name for name, n in zip(split, leaf.shape, strict=False))) for leaf in leaves]
+        specs = [P()] * len(captured), own
+        mapped = jax.shard_map(
+            on_device, in_specs=specs, out_specs=P(*split), axis_names=set(mesh.explicit_axes), check_vma=False
+        )
+        return mapped(*jax.reshard((captured, leaves), specs))
 
 
 def _mesh_axis(leaves: list[Array], axis: int) -> Any:

@@ -1,7 +1,7 @@
 """Trace-time checks of arguments against their annotations."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import jax
@@ -39,7 +39,7 @@ def conform(values: Mapping[str, Any], annotations: Mapping[str, Any]) -> dict[s
     return {name: _rebuilt(name, value, arrays) for name, value in values.items()}
 
 
-def check_at_least(minimum: int, **settings: int | tuple[int, ...] | None) -> None:
+def check_at_least(minimum: int, **settings: int | Sequence[Any] | None) -> None:
     """Refuse static settings that are not whole numbers from `minimum` up. `None` passes."""
     for name, value in settings.items():
         if not all(hasattr(part, "__index__") and part >= minimum for part in jax.tree.leaves(value)):

@@ -28,7 +28,7 @@ def _varying(array: Array) -> frozenset[str]:
 
 def while_loop(condition: Callable[[T], Array], body: Callable[[T], T], start: T, *, data: Any) -> T:
     """`lax.while_loop` from a `start` that may hold constants. `data` is what the body reads."""
-    return jax.lax.while_loop(condition, body, tied(start, data))
+    return jax.lax.while_loop(condition, lambda state: tied(body(state), data), tied(start, data))
 
 
 def for_blocks(count: Array, size: int, body: Callable[[Array, T], T], start: T, *, data: Any) -> T:
@@ -51,4 +51,7 @@ def one_kernel(function: Callable[..., T]) -> Callable[..., T]:
     def hinted(*arguments: Any) -> T:
         return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
 
-    return by_platform(cpu=hinted, accelerator=function)
+    # With several devices, XLA's partitioner may put traffic between them inside, unless each runs by itself.
+    mesh = jax.sharding.get_abstract_mesh()
+    alone = jax.device_count() == 1 or (not mesh.empty and mesh.are_all_axes_manual)
+    return by_platform(cpu=hinted if alone else function, accelerator=function)

@@ -83,7 +83,7 @@ def sample_rois(
 
 
 def _delta_layout(arguments: dict[str, Any]) -> dict[str, Any]:
-    logits, deltas = (getattr(arguments[name], "shape", ()) for name in ("logits", "deltas"))
+    logits, deltas = (list(getattr(arguments[name], "shape", ())) for name in ("logits", "deltas"))
     return {"deltas": Float[Array, f"*#batch N {logits[-1] - 1} 4"]} if 0 < len(logits) < len(deltas) else {}
 
 
@@ -109,15 +109,15 @@ def fast_rcnn_loss(
         deltas: `[..., N, C, 4]` or `[..., N, 4]`.
         rois: `[..., N, 4]`, from `sample_rois`.
         truth: the objects.
-        assignment: from `sample_rois`. The RoIs that it ignores are padding.
+        assignment: from `sample_rois`.
         coder: what `deltas` mean. The weights stand in for the paper's scaling of targets to unit variance.
         beta: where smooth L1 turns from square to linear. torchvision's is 1/9.
         box_weight: the paper's λ.
-        mask: `[..., N]`, false for more RoIs to leave out.
+        mask: `[..., N]`, false for RoIs to leave out.
         class_weights: `[..., C]`, or `[..., C+1]` to weigh the background too.
         image_weights: `[...]`.
     """
-    truth, mask = in_play(truth, masked(assignment.positive | assignment.negative, mask), image_weights, rois.shape[-2])
+    truth, mask = in_play(truth, mask, image_weights, rois.shape[-2])
     classes, deltas, rois = softmax_classes(logits), masked(deltas, mask), masked(rois, mask)
     assignment, target = supervise(lambda *_, fixed=assignment: fixed, truth, boxes=rois, mask=mask)
 

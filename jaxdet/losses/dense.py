@@ -125,7 +125,9 @@ def _log_probabilities(logits: Array) -> tuple[Array, Array, Array]:
     reciprocal = 1 / ((1 + small) * (2 + small))  # With two divisions, XLA writes `small` out.
     # log(1 + small) as 2·atanh(ratio), whose series gains a digit a term. It is several times faster than log1p.
     ratio, terms = small * (1 + small) * reciprocal, jnp.finfo(logits.dtype).precision + 1
-    tail = ratio * functools.reduce(lambda rest, k: rest * ratio**2 + 2 / (2 * k + 1), reversed(range(terms)), 0.0)
+    tail = ratio * functools.reduce(
+        lambda rest, k: rest * ratio**2 + 2 / (2 * k + 1), reversed(range(terms)), jnp.zeros_like(ratio)
+    )
     p = jnp.where(above, 1, small) * (2 + small) * reciprocal
     return tail - jnp.where(above, 0, logits), tail + jnp.where(above, logits, 0), p
 

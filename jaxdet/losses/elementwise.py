@@ -7,12 +7,11 @@ from jaxtyping import Array, Float, Real
 
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import masked
 from jaxdet.boxes.overlap import Overlap, iou
 from jaxdet.losses.dense import column
 
 Values = Float[Array, " *#batch"]
-Targets = Real[Array, " *#batch"]
+Targets = float | Real[Array, " *#batch"]
 
 
 @compiled
@@ -61,7 +60,7 @@ def varifocal_loss(logits: Values, targets: Targets, *, alpha: Scalar = 0.75, ga
 def matchability_loss(logits: Values, targets: Targets, *, gamma: Scalar = 1.5) -> Values:
     """DEIM's (Huang et al. 2025): the cross-entropy against `target^γ`, times `p^γ` where the target is 0."""
     weight = jnp.where(targets > 0, 1, jnp.exp(gamma * jax.nn.log_sigmoid(logits)))
-    return weight * optax.sigmoid_binary_cross_entropy(logits, masked(_power(targets, gamma), targets > 0))
+    return weight * optax.sigmoid_binary_cross_entropy(logits, jnp.where(targets > 0, _power(targets, gamma), 0))
 
 
 @compiled
@@ -73,7 +72,7 @@ def distribution_focal_loss(logits: Float[Array, "*#batch bins"], targets: Targe
     >>> float(jaxdet.distribution_focal_loss(jnp.log(jnp.array([0.5, 0.25, 0.25])), 0.5) / jnp.log(2))
     1.5
     """
-    return bin_losses(logits, targets, jax.nn.logsumexp(logits, axis=-1))
+    return bin_losses(logits, jnp.asarray(targets), jax.nn.logsumexp(logits, axis=-1))
 
 
 def bin_losses(logits: Array, targets: Array, log_sum_exp: Array) -> Array:
@@ -86,6 +85,6 @@ def bin_losses(logits: Array, targets: Array, log_sum_exp: Array) -> Array:
     return (lower + 1 - targets) * (log_sum_exp - below) + (targets - lower) * (log_sum_exp - above)
 
 
-def _power(base: Array, exponent: Scalar) -> Array:
+def _power(base: Array | float, exponent: Scalar) -> Array:
     """With a finite gradient at a base of 0."""
     return jnp.where(base == 0, jnp.where(exponent == 0, 1, base), jnp.where(base == 0, 1, base) ** exponent)

@@ -15,7 +15,7 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot, top_k
+from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot, safe_divide, top_k
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import centres
 from jaxdet.boxes.overlap import iou
@@ -63,8 +63,9 @@ class SimOTAMatcher(Record):
 class OTAMatcher(Record):
     """Objects and background supply labels, and `sinkhorn` ships them at the least cost (Ge et al. 2021, OTA).
 
-    The cost is the focal loss plus `iou_weight · −log IoU`, and each candidate goes to its largest supplier. Outside an
-    object's region the cost is infinite, where the paper's is a large constant. It builds the M×N matrix.
+    The cost is the focal loss plus `iou_weight · −log IoU`, and each candidate goes to its largest supplier. As in the
+    released code, each supplier's shares are first scaled to a largest of 1, so that an object spread thin is not lost.
+    Outside an object's region the cost is infinite, where the paper's is a large constant. It builds the M×N matrix.
 
     Attributes:
         region: the side, in cells of each level, of the square round the object's centre.
@@ -96,7 +97,9 @@ class OTAMatcher(Record):
             {"row_mask": truth.learnable, "row_marginals": supply},
         )
         plan = sinkhorn(cost, temperature=self.temperature, iterations=self.iterations, **settings)
-        return conclude(argmax(plan, 0), plan.max(0, initial=0) > jnp.maximum(1 - plan.sum(0), 0), candidates, truth)
+        shares = jnp.concatenate([jnp.maximum(1 - plan.sum(0, keepdims=True), 0), plan])
+        supplier = argmax(safe_divide(shares, shares.max(1, keepdims=True, initial=0)), 0)
+        return conclude(supplier - 1, supplier > 0, candidates, truth)
 
 
 def _check(matcher: SimOTAMatcher | OTAMatcher, candidates: Candidates) -> None:
@@ -120,13 +123,13 @@ def _region(candidates: Candidates, box: Array, side: int) -> tuple[Array, Array
     index, found = [], []
     for level, (rows, columns) in zip(candidates.levels(), anchors.grid_sizes, strict=True):
         per_cell = (level.stop - level.start) // max(rows * columns, 1)
-        row, column, place = np.indices((side, side, per_cell), np.int32).reshape(3, -1)
+        down, across, place = np.indices((side, side, per_cell), np.int32).reshape(3, -1)
         origin, stride = take((anchors.boxes, anchors.strides), jnp.int32(level.start))
         left, top = (
             jnp.floor((own - first) / stride + 1 - side / 2).clip(-side, 2**20).astype(jnp.int32)
             for own, first in zip(centres(box), centres(origin), strict=True)
         )
-        row, column = top + row, left + column
+        row, column = top + down, left + across
         found.append((row >= 0) & (row < rows) & (column >= 0) & (column < columns))
         index.append(masked(level.start + (row * columns + column) * per_cell + place, found[-1]))
     return jnp.concatenate(index), jnp.concatenate(found) & take(candidates.usable, jnp.concatenate(index))

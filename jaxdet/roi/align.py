@@ -118,6 +118,9 @@ def _align(
     """One image's crops, each from its level. All levels lie in one table of pixels, so a crop is a sum of its rows."""
     check_at_least(1, sampling_ratio=samples)
     (rows, columns), table = bins_of(output_size), jnp.concatenate([jax.lax.collapse(one, 0, 2) for one in maps])
+    table = table if jnp.issubdtype(table.dtype, jnp.floating) else table.astype(boxes.dtype)
+    if len(boxes) == 0:
+        return jnp.zeros((0, rows, columns, table.shape[1]), table.dtype)
     starts = itertools.accumulate((one.shape[0] * one.shape[1] for one in maps), initial=0)
     layout = jnp.array([(start, *one.shape[:2]) for one, start in zip(maps, starts, strict=False)], jnp.int32)
     (start, height, width), (x1, y1, x2, y2) = take(layout, level).T, corners(boxes)
@@ -125,7 +128,6 @@ def _align(
     x, x_weight = _taps(x1, x2, width, columns, samples, aligned)
     index = (start[:, None, None] + y * width[:, None, None])[:, :, None, :, None] + x[:, None, :, None, :]
     weight = y_weight[:, :, None, :, None] * x_weight[:, None, :, None, :]
-    table = table if jnp.issubdtype(table.dtype, jnp.floating) else table.astype(boxes.dtype)
     crops = weighted_rows(table, *(jax.lax.collapse(taps, 1, 3) for taps in (index, weight)))
     return masked(crops.astype(table.dtype), mask)
 

@@ -51,7 +51,7 @@ def weighted_boxes_fusion(
         weights = jnp.ones(models, scores.dtype) if weights is None else weights
         real = masked((scores >= score_threshold) & (scores * weights[:, None] > 0) & (box_area(boxes) > 0), mask)
         boxes, scores = masked(boxes, real).reshape(size, 4), (masked(scores, real) * weights[:, None]).ravel()
-        leader = _leaders(*jax.lax.stop_gradient((Pool(boxes, labels.ravel()), scores, iou_threshold)))
+        leader = _leaders(*jax.lax.stop_gradient((Pool(boxes, labels.ravel()), scores, jnp.asarray(iou_threshold))))
 
         sums, mass, members = (
             jax.ops.segment_sum(x, leader, size)

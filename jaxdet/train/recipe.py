@@ -106,7 +106,9 @@ class Recipe(ABC):
 
     def select(self, boxes: Array, scores: Array, **options: Any) -> Detections:
         """`postprocess`, with a threshold low enough for measuring AP."""
-        return postprocess(boxes, scores, **{"score_threshold": 0.01, "image_size": self.image_size, **options})
+        return postprocess(
+            boxes, scores, **{"score_threshold": 0.01, "iou_threshold": 0.6, "image_size": self.image_size, **options}
+        )
 
     def __post_init__(self) -> None:
         scenes = self.scenes

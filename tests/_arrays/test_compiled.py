@@ -2,6 +2,7 @@ import dataclasses
 import os
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxdet
-from tests.helpers import A, B, close, one_image, random_boxes
+from tests.helpers import A, B, close, one_image, random_boxes, random_truth
 
 
 @pytest.mark.parametrize(
@@ -93,3 +94,21 @@ assert not {"equinox", "orbax", "tyro", "rich", "PIL", "matplotlib", "yaml", "de
 assert not jax._src.xla_bridge.backends_are_initialized()
 """
     subprocess.run([sys.executable, "-c", program], check=True, env=os.environ)
+
+
+@pytest.mark.parametrize("spec", [P("data"), P()])
+def test_computed_thresholds_work_under_explicit_axes(spec):
+    def positives(boxes, truth, step):
+        def claim(candidates, one):
+            overlap = jaxdet.iou(candidates.boxes, one.boxes)
+            return overlap > 0.1 * step, overlap
+
+        candidates = jaxdet.Candidates(boxes=boxes)
+        ours, theirs = jaxdet.BipartiteMatcher(0.1 * step), partial(jaxdet.Assignment.from_claims, claim)
+        return [matcher(candidates, truth).positive for matcher in (ours, theirs)]
+
+    rng = np.random.default_rng(0)
+    inputs = random_boxes(rng, 4, 10), random_truth(rng, 4)
+    expected = jax.jit(positives)(*inputs, 2)
+    with jax.set_mesh(jax.make_mesh((4,), ("data",), devices=jax.devices("cpu"))):
+        np.testing.assert_array_equal(jax.jit(positives)(*jax.device_put(inputs, spec), 2), expected)

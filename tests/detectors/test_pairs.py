@@ -57,6 +57,7 @@ def overfit(family):
 @pytest.mark.parametrize(
     "family", [pytest.param(name, marks=pytest.mark.xdist_group(f"pairs-{name}")) for name in HEADS]
 )
+@pytest.mark.thorough
 def test_a_batch_is_overfitted(family, which):
     finite, found = overfit(family)(np.int32(which))
     assert finite

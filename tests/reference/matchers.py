@@ -156,4 +156,5 @@ def ota_plan(anchors, strides, boxes, scores, objects, labels, temperature):
     for _ in range(2000):
         columns = 1 / (rows @ kernel)
         rows = supply / (kernel @ columns)
-    return rows[:, None] * kernel * columns
+    plan = rows[:, None] * kernel * columns
+    return plan / plan.max(1, keepdims=True)

@@ -1,4 +1,7 @@
 import itertools
+import os
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -78,3 +81,23 @@ def test_extreme_shapes(shape):
 def test_costs_near_the_largest_float_end():
     cost = np.float32(np.random.default_rng(0).choice([-3e38, 3e38, 0], (12, 12)))
     assert len(solve(cost)[0]) > 0
+
+
+def test_as_one_kernel_on_a_single_device():
+    """The other tests see several devices, where the solver is not compiled into one kernel."""
+    program = """
+import jax, jaxdet, numpy as np
+from scipy.optimize import linear_sum_assignment
+for shape in (2, 60, 60), (2, 6000, 5):
+    cost = np.float32(np.random.default_rng(0).random(shape))
+    for solve in jaxdet.linear_assignment, jax.vmap(jaxdet.linear_assignment):
+        for one, index, mask in zip(cost, solve(cost).index, solve(cost).mask):
+            assert (index[mask] == linear_sum_assignment(one)[1]).all()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | {"XLA_FLAGS": ""}, timeout=120)
+
+
+def test_problems_that_finish_early_under_vmap_do_not_spin():
+    cost, rows = np.float32(np.random.default_rng(0).random((32, 9, 9))), np.arange(9) < np.arange(32)[:, None] % 10
+    lanes = jax.vmap(lambda cost, rows: jaxdet.linear_assignment(cost, row_mask=rows))(cost, rows)
+    np.testing.assert_array_equal(lanes.index, jaxdet.linear_assignment(cost, row_mask=rows).index)

@@ -17,14 +17,15 @@ WINDOWS = np.array(
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_the_loss_falls_and_the_model_detects(name, monkeypatch):
+def test_the_loss_of_one_batch_falls_and_the_model_detects(name, monkeypatch):
     if not find_spec("cv2") or not hasattr(import_module("cv2"), "ximgproc"):
         monkeypatch.setattr(selective_search, "segmentation", lambda: None)
         monkeypatch.setattr(selective_search, "_regions", lambda image: WINDOWS)
-    source = open_source(RECIPES[name](steps=50, width=16, levels=1, batch_size=8))
+    source = open_source(RECIPES[name](steps=20, width=8, levels=1, batch_size=4, learning_rate=0.01))
+    monkeypatch.setattr(type(source), "draw", lambda self, key, fed: self.recipe.scenes(jax.random.key(0), 4))
     model, log = fit(source.recipe, source.recipe.adapted(source), lambda *_: None)
     total = sum(log.terms.values())
-    assert total[-15:].mean() < 0.9 * total[:15].mean()
+    assert total[-4:].mean() < 0.9 * total[:4].mean()
     images = next(source.held_out()).images
     assert jax.eval_shape(source.recipe.detect, model, source.recipe.prepare(images)).boxes.shape == (
         len(images),

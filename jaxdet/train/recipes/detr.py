@@ -22,7 +22,7 @@ class Detr(Recipe):
     """DETR: queries matched one to one with the objects, and no NMS."""
 
     name = "detr"
-    default_steps = 5000, 3000
+    default_steps = 3000, 3000
 
     query_grid: int | None = None
     """The queries start on a grid of this side. By default there are four for each object of the fullest image."""

@@ -80,7 +80,9 @@ class Rcnn(Proposed):
 
         batches = itertools.islice(source.feed(), min(_REGRESSION_BATCHES, self.steps))
         parts = [examples(model, jax.random.key(step), fed) for step, fed in enumerate(batches)]
-        features, deltas, labels, mask = (np.concatenate(np.concatenate(column)) for column in zip(*parts, strict=True))
+        features, deltas, labels, mask = (
+            jnp.asarray(np.concatenate(np.concatenate(column))) for column in zip(*parts, strict=True)
+        )
         fitted = rcnn_regressors(features, deltas, labels, classes=len(model.regressors), ridge=_RIDGE, mask=mask)
         return eqx.tree_at(lambda model: model.regressors, model, fitted)
 
