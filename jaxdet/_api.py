@@ -7,10 +7,12 @@ from jaxdet.boxes.formats import convert_boxes
 from jaxdet.boxes.geometry import box_area, clip_boxes, denormalize_boxes, normalize_boxes, scale_boxes
 from jaxdet.boxes.overlap import ciou, diou, giou, ioa, iou, iou_matrix
 from jaxdet.coders import Coder, DeltaCoder, DistanceCoder, YoloCoder
-from jaxdet.data.augment import random_flip, random_scale_shift
+from jaxdet.data.augment import mosaic, random_color, random_crop, random_flip, random_scale_shift
 from jaxdet.data.dataset import Batch, Dataset
 from jaxdet.data.errors import DataError
+from jaxdet.data.inspection import unmatched_share
 from jaxdet.data.read import read_dataset
+from jaxdet.data.results import read_detections, write_coco_results
 from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.detectors.detr import detr_decode, detr_loss
 from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss, sample_rois
@@ -42,6 +44,8 @@ from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.matchers.ota import OTAMatcher, SimOTAMatcher
 from jaxdet.matchers.prior import PriorMatcher
 from jaxdet.matchers.task_aligned import TaskAlignedMatcher
+from jaxdet.metrics.accumulator import Accumulator
+from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.evaluate import evaluate
 from jaxdet.metrics.report import Report
 from jaxdet.metrics.voc import Voc
@@ -62,12 +66,14 @@ from jaxdet.suppression.soft import GaussianDecay, LinearDecay, matrix_nms, soft
 
 __all__ = [
     "ATSSMatcher",
+    "Accumulator",
     "Anchors",
     "Assignment",
     "Batch",
     "BipartiteMatcher",
     "Candidates",
     "ClassCost",
+    "Coco",
     "Coder",
     "DataError",
     "Dataset",
@@ -124,6 +130,7 @@ __all__ = [
     "linear_assignment",
     "matchability_loss",
     "matrix_nms",
+    "mosaic",
     "nms",
     "normalize_boxes",
     "point_anchors",
@@ -132,6 +139,8 @@ __all__ = [
     "pyramid_anchors",
     "pyramid_roi_align",
     "quality_focal_loss",
+    "random_color",
+    "random_crop",
     "random_flip",
     "random_scale_shift",
     "rcnn_crops",
@@ -139,6 +148,7 @@ __all__ = [
     "rcnn_loss",
     "rcnn_regressors",
     "read_dataset",
+    "read_detections",
     "retinanet_decode",
     "retinanet_loss",
     "roi_align",
@@ -154,8 +164,10 @@ __all__ = [
     "ssd_decode",
     "ssd_loss",
     "tuned_for",
+    "unmatched_share",
     "varifocal_loss",
     "weighted_boxes_fusion",
+    "write_coco_results",
     "yolo_v1_decode",
     "yolo_v1_encode",
     "yolo_v1_from_darknet",

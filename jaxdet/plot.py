@@ -1,12 +1,17 @@
-"""Pictures of boxes and of training, as matplotlib figures. No window opens, and no global setting changes."""
+"""Pictures of boxes, assignments, reports and training, as matplotlib figures. No window opens, and no global setting changes."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxdet._extras import needs_extra
+from jaxdet._text import printable
+from jaxdet.metrics.report import Report
+from jaxdet.structures.assignment import Assignment
+from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 
@@ -23,19 +28,43 @@ def draw_boxes(
     image, boxes = np.asarray(image), jax.device_get(boxes)
     if np.ndim(boxes.mask) != 1:
         raise ValueError(f"boxes: expected those of one image, got batch axes {np.shape(boxes.mask)[:-1]}")
-    height, width = image.shape[:2]
-    axes.imshow(image, extent=(0, width, height, 0))
-    axes.set(xticks=[], yticks=[], xlim=(0, width), ylim=(height, 0))
+    _show(axes, image)
     for slot in np.flatnonzero(boxes.mask)[::-1]:
-        (x1, y1, x2, y2), label = np.asarray(boxes.boxes)[slot], int(boxes.labels[slot])
-        colour, text = f"C{label % 10}", str(label) if class_names is None else class_names[label]
-        if isinstance(boxes, Detections):
-            text += f" {boxes.scores[slot]:.2f}"
-        axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, edgecolor=colour, linewidth=1.5))
-        tag = {"facecolor": colour, "linewidth": 0, "pad": 1}
-        at_top = y1 < 0.05 * height
-        style = {"va": "top" if at_top else "bottom", "color": "white", "fontsize": 7, "clip_on": True}
-        axes.text(max(x1, 0), max(y1, 0), text, style, bbox=tag, parse_math=False)
+        label, score = int(boxes.labels[slot]), f" {boxes.scores[slot]:.2f}" if isinstance(boxes, Detections) else ""
+        _tagged(
+            axes, boxes.boxes[slot], f"{label if class_names is None else class_names[label]}{score}", f"C{label % 10}"
+        )
+
+
+def plot_boxes(
+    image: ArrayLike, boxes: GroundTruth | Detections, *, class_names: Sequence[str] | None = None
+) -> Figure:
+    """One image with its truth or its detections."""
+    figure, axes = _canvas(image)
+    draw_boxes(axes, image, boxes, class_names=class_names)
+    return figure
+
+
+def plot_assignment(image: ArrayLike, candidates: Candidates, truth: GroundTruth, assignment: Assignment) -> Figure:
+    """Which of one image's candidates learn from which object.
+
+    Each object has a colour, and its positives are dots of that colour inside faint outlines. An object that got none
+    is dashed and says so. Grey crosses are ignored candidates.
+    """
+    places, counts = np.asarray(candidates.places), np.asarray(assignment.counts(truth))
+    if places.ndim != 2 or counts.ndim != 1:
+        raise ValueError(f"assignment: expected that of one image, got batch axes {counts.shape[:-1]}")
+    (figure, axes), (truth, assignment) = _canvas(image), jax.device_get((truth, assignment))
+    _show(axes, image)
+    centres = (places[:, :2] + places[:, 2:]) / 2
+    axes.scatter(*centres[~assignment.positive & ~assignment.negative].T, s=12, c="grey", marker="x", linewidths=0.7)
+    for slot in np.flatnonzero(truth.countable):
+        colour, own = f"C{slot % 10}", assignment.positive & (assignment.index == slot)
+        for box in places[own]:
+            axes.add_patch(_outline(box, edgecolor=colour, linewidth=0.6, alpha=0.6))
+        axes.scatter(*centres[own].T, s=30, c=colour, edgecolors="white", linewidths=0.6, zorder=3)
+        _tagged(axes, truth.boxes[slot], str(counts[slot] or "unmatched"), colour, "-" if counts[slot] else "--")
+    return figure
 
 
 def plot_detections(
@@ -55,6 +84,54 @@ def plot_detections(
     return figure
 
 
+def plot_curves(report: Report) -> Figure:
+    """Precision against recall, for all classes together and for each. The legend names at most ten."""
+    figure = Figure((7, 5), layout="constrained")
+    title = f"IoU {report.iou_threshold:g}"
+    axes = figure.add_subplot(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02), title=title)
+    labels = np.flatnonzero(~np.isnan(report.per_class["AP"])).tolist()
+    many, lines = len(labels) > 10, []
+    for label in *labels, None:
+        _, precision, recall = report.curve(label)
+        style = {"color": "black", "linewidth": 2.5} if label is None else {"color": "silver"} if many else {}
+        lines += axes.plot([0, *recall], [*precision[:1], *precision] or [0], drawstyle="steps-pre", **style)
+    lines += axes.plot(report.best_f1.recall, report.best_f1.precision, "ro")
+    names = ["each class"] if many else [report.class_names[label] for label in labels]
+    _legend(axes, lines[-len(names) - 2 :], [*names, "all", f"best F1, at score {report.best_f1.threshold:.3g}"])
+    return figure
+
+
+def plot_confusion(report: Report) -> Figure:
+    """The confusion matrix at the best-F1 threshold. Of many classes it shows the 40 most frequent."""
+    matrix, names = report.confusion(), [*report.class_names, "background"]
+    shown = [*np.sort(np.argsort(-(matrix.sum(0) + matrix.sum(1))[:-1], kind="stable")[:40]), len(names) - 1]
+    matrix, side = matrix[np.ix_(shown, shown)], 3.5 + 0.25 * len(shown)
+    figure = Figure((side, side), layout="constrained")
+    axes = figure.add_subplot(xlabel="predicted", ylabel="true")
+    axes.imshow(shares := matrix / np.maximum(matrix.sum(1, keepdims=True), 1), cmap="Blues", vmin=0, vmax=1)
+    ticks = [printable(names[label]) for label in shown]
+    axes.set_xticks(range(len(shown)), ticks, rotation=90, parse_math=False)
+    axes.set_yticks(range(len(shown)), ticks, parse_math=False)
+    for row, column in np.argwhere(matrix):
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, matrix[row, column], ha="center", va="center", fontsize=7, color=colour)
+    return figure
+
+
+def plot_errors(report: Report) -> Figure:
+    """The AP lost to each kind of error, beside the AP on each slice."""
+    figure = Figure((9, 3), layout="constrained")
+    for axes, (title, figures) in zip(
+        figure.subplots(1, 2), {"lost to": report.errors, "on": report.slices}.items(), strict=True
+    ):
+        bars = axes.barh(list(figures), np.nan_to_num(list(figures.values())))
+        axes.bar_label(
+            bars, ["no such objects" if np.isnan(value) else f"{value:.3f}" for value in figures.values()], padding=3
+        )
+        axes.set(title=f"AP at IoU {report.iou_threshold:g} {title}", xmargin=0.2, yinverted=True)
+    return figure
+
+
 def plot_losses(history: Mapping[str, ArrayLike]) -> Figure:
     """Each term against the step, on a log scale, averaged so as to leave at most 200 points."""
     figure = Figure((7, 4), layout="constrained")
@@ -64,7 +141,43 @@ def plot_losses(history: Mapping[str, ArrayLike]) -> Figure:
         runs = np.array_split(np.arange(len(values)), min(len(values), 200))
         means = [values[run].mean() for run in runs]
         lines += axes.plot([run.mean() + 1 for run in runs], means, marker="." if len(runs) < 20 else "")
-    for text in axes.legend(lines, list(history), frameon=False).get_texts():
-        text.set_parse_math(False)
-    axes.grid(alpha=0.3)
+    _legend(axes, lines, list(history))
     return figure
+
+
+def _legend(axes: Axes, lines: list, names: list[str]) -> None:
+    axes.grid(alpha=0.3)
+    for text, name in zip(axes.legend(lines, ["-"] * len(names), fontsize=9).get_texts(), names, strict=True):
+        text.set(
+            text=printable(name), parse_math=False
+        )  # Set afterwards, since a legend drops names that start with _.
+
+
+def _canvas(image: ArrayLike) -> tuple[Figure, Axes]:
+    height, width = np.shape(image)[:2]
+    figure = Figure(
+        tuple(np.clip(max(height, width) / 100, 5, 16) * np.array([width, height]) / max(height, width) + 0.1)
+    )
+    return figure, figure.add_axes((0, 0, 1, 1))
+
+
+def _show(axes: Axes, image: ArrayLike) -> None:
+    height, width = np.shape(image)[:2]
+    axes.imshow(np.asarray(image), extent=(0, width, height, 0))
+    axes.set(xticks=[], yticks=[], xlim=(0, width), ylim=(height, 0))
+
+
+def _outline(box: Any, **style: Any) -> Rectangle:
+    return Rectangle((box[0], box[1]), box[2] - box[0], box[3] - box[1], fill=False, **style)
+
+
+def _tagged(axes: Axes, box: Any, text: str, colour: str, linestyle: str = "-") -> None:
+    axes.add_patch(_outline(box, edgecolor=colour, linewidth=1.5, linestyle=linestyle))
+    style = {
+        "va": "top" if box[1] < 0.05 * axes.get_ylim()[0] else "bottom",
+        "color": "white",
+        "fontsize": 7,
+        "clip_on": True,
+    }
+    tag = {"facecolor": colour, "linewidth": 0, "pad": 1}
+    axes.text(max(box[0], 0), max(box[1], 0), printable(text), style, bbox=tag, parse_math=False)

@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from jaxdet._errors import UserError
 from jaxdet._extras import needs_extra
-from jaxdet.cli.terminal import CommandError
 
 with needs_extra("train"):
     import tyro
     from rich.text import Text
+    from tyro.conf import Positional as Positional
 
 
 def parse(kind: Any, arguments: Sequence[str], program: str) -> Any:
@@ -26,4 +27,4 @@ def parse(kind: Any, arguments: Sequence[str], program: str) -> Any:
     _title, *lines = Text.from_ansi(complaint.getvalue()).plain.split("\n")
     lines = [line.strip("│ ") if line.strip("│─- ") else "" for line in lines]  # Rules count as blank lines.
     paragraph = next(group for filled, group in itertools.groupby(lines, bool) if filled)
-    raise CommandError(f"{' '.join(paragraph).rstrip('.')}; see {program} --help")
+    raise UserError(f"{' '.join(paragraph).rstrip('.')}; see {program} --help")

@@ -7,15 +7,20 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from jaxdet._extras import MissingExtraError
-from jaxdet.cli.terminal import CommandError, say
+from jaxdet._errors import UserError
+from jaxdet.cli.terminal import say
 
-COMMANDS = {"train": "train a detector, on synthetic scenes or on your own data"}
+COMMANDS = {
+    "train": "train a detector, on synthetic scenes or on your own data",
+    "predict": "draw and write a trained detector's detections",
+    "evaluate": "score a file of detections against the truth",
+    "inspect": "describe a data set, and what a grid or anchors would miss in it",
+}
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise CommandError(f"{message}; see jaxdet --help")
+        raise UserError(f"{message}; see jaxdet --help")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         commands.add_parser(name, help=summary)
     try:
         import_module(f"jaxdet.cli.{parser.parse_args(arguments[:1]).command}").main(arguments[1:], started)
-    except (CommandError, MissingExtraError, OSError) as error:
+    except (UserError, OSError) as error:
         say(f"jaxdet: {error}", sys.stderr)
         return 1
     except KeyboardInterrupt:

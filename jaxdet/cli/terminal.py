@@ -3,14 +3,7 @@
 import sys
 from typing import TextIO
 
-
-class CommandError(Exception):
-    """A user's mistake, to be shown as one line."""
-
-
-def printable(text: str) -> str:
-    """Text from users' files, with line breaks and terminal codes spelled out."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+from jaxdet._text import printable
 
 
 def say(line: str, file: TextIO | None = None) -> None:

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
+from jaxdet._errors import UserError
 from jaxdet.cli.flags import parse
-from jaxdet.cli.terminal import CommandError, say
-from jaxdet.data.errors import DataError
-from jaxdet.train.errors import TrainingError
+from jaxdet.cli.terminal import say
 from jaxdet.train.recipes import RECIPES
 
 
@@ -17,11 +16,8 @@ def main(arguments: Sequence[str], started: float) -> None:
             print(f"  {name:12} {str(recipe.__doc__).splitlines()[0]}")
         return
     if name not in RECIPES:
-        raise CommandError(f"train needs a recipe first, one of {', '.join(RECIPES)}; got {name or 'nothing'}")
-    try:
-        settings = parse(RECIPES[name], flags, f"jaxdet train {name}")
-        from jaxdet.train.run import train  # Orbax and matplotlib are slow to load, and --help needs neither.
+        raise UserError(f"train needs a recipe first, one of {', '.join(RECIPES)}; got {name or 'nothing'}")
+    settings = parse(RECIPES[name], flags, f"jaxdet train {name}")
+    from jaxdet.train.run import train  # Orbax and matplotlib are slow to load, and --help needs neither.
 
-        train(settings, say, started=started)
-    except (TrainingError, DataError) as error:
-        raise CommandError(str(error)) from error
+    train(settings, say, started=started)

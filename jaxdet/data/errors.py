@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from jaxdet._errors import UserError
 
-class DataError(ValueError):
+
+class DataError(UserError, ValueError):
     """A file cannot be used. The message is one line that names the file, the place and the cause."""
 
 
@@ -16,4 +18,4 @@ def reading(place: Path | str, *more: type[Exception]) -> Iterator[None]:
     try:
         yield
     except expected as error:
-        raise DataError(f"{place}: {getattr(error, 'strerror', None) or error}") from error
+        raise DataError(f"{place}: {' '.join(str(getattr(error, 'strerror', None) or error).splitlines())}") from error

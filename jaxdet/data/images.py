@@ -11,14 +11,7 @@ from numpy.typing import NDArray
 from jaxdet._extras import needs_extra
 from jaxdet.data.errors import reading
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 _EXIF_ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
-
-
-def files_in(folder: Path, suffixes: frozenset[str]) -> list[Path]:
-    """The files with one of the suffixes, in any letter case, sorted. Hidden ones, such as macOS's `._*`, are not."""
-    with reading(folder):
-        return sorted(path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.name[0] != ".")
 
 
 def image_size(path: Path) -> tuple[int, int]:

@@ -1,17 +1,14 @@
 """PASCAL VOC folders."""
 
-import math
-from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
-import numpy as np
-
 from jaxdet._extras import needs_extra
 from jaxdet.data.dataset import Dataset, Sample
 from jaxdet.data.errors import DataError, reading
-from jaxdet.data.images import SUFFIXES, files_in, image_size
+from jaxdet.data.files import SUFFIXES, checked, files_in, image_name, lines_of, number, subfolder
+from jaxdet.data.images import image_size
 
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 
@@ -29,46 +26,31 @@ class _Annotation(NamedTuple):
     objects: list[_Object]
 
 
-def read_voc(root: Path, split: str | None, classes: Sequence[str] | None) -> Dataset:
+def read_voc(root: Path, split: str | None) -> Dataset:
     """Read `Annotations/`, `JPEGImages/` and `ImageSets/Main/`, or one folder with XML files beside their pictures."""
-    paths = {path.stem: path for path in files_in(_folder(root, "Annotations"), frozenset({".xml"}))}
-    if not paths:
-        raise DataError(f"{root}: found no XML files, here or in Annotations")
+    paths = {path.stem: path for path in files_in(subfolder(root, "Annotations"), {".xml"})}
     names = list(paths) if split is None else _split(root, split, paths)
-    pictures = files_in(_folder(root, "JPEGImages", "images"), SUFFIXES)
+    pictures = files_in(subfolder(root, "JPEGImages", "images"), SUFFIXES)
     by_name = {key: path for path in pictures for key in (path.stem, path.name)}
     # Classes come from every file, so that all splits number them alike.
-    read = {name: _annotation(paths[name], by_name) for name in (paths if classes is None else names)}
-    if classes is None:
-        classes = sorted({one.name for annotation in read.values() for one in annotation.objects})
+    read = {name: _annotation(path, by_name) for name, path in paths.items()}
+    classes = sorted({one.name for annotation in read.values() for one in annotation.objects})
     labels = {name: label for label, name in enumerate(classes)}
     return Dataset(tuple(classes), tuple(_sample(name, read[name], labels) for name in names))
 
 
-def _folder(root: Path, *names: str) -> Path:
-    """The first of these folders that `root` has, in any letter case, or else `root`."""
-    with reading(root):
-        folders = {path.name.lower(): path for path in root.iterdir() if path.is_dir()}
-    return next((folders[name.lower()] for name in names if name.lower() in folders), root)
-
-
 def _split(root: Path, split: str, annotations: dict[str, Path]) -> list[str]:
-    folder = _folder(_folder(root, "ImageSets"), "Main")
-    lists = {path.stem: path for path in files_in(folder, frozenset({".txt"}))}
+    folder = subfolder(subfolder(root, "ImageSets"), "Main")
+    lists = {path.stem: path for path in files_in(folder, {".txt"})}
     if split not in lists:
         known = ", ".join(sorted(lists, key=len)[:8]) or "none"
         raise DataError(f"{folder}: has no list for split {split!r}; it has {known}")
-    with reading(lists[split]):
-        lines = [line.strip() for line in lists[split].read_text(encoding="utf-8-sig").splitlines()]
-    names = {}
-    for number, line in enumerate(lines, 1):
-        file = PureWindowsPath(line)
-        name = file.stem if line not in annotations and file.suffix.lower() in SUFFIXES | {".xml"} else line
-        if line and name not in annotations:
-            raise DataError(f"{lists[split]}: line {number}: {line!r} has no annotation file")
-        if line:
-            names[name] = number
-    return list(names)
+    names = []
+    for line_number, line in lines_of(lists[split]):
+        names.append(line if line in annotations else image_name(line))
+        if names[-1] not in annotations:
+            raise DataError(f"{lists[split]}: line {line_number}: {line!r} has no annotation file")
+    return list(dict.fromkeys(names))
 
 
 def _annotation(path: Path, pictures: dict[str, Path]) -> _Annotation:
@@ -76,7 +58,7 @@ def _annotation(path: Path, pictures: dict[str, Path]) -> _Annotation:
         from defusedxml.ElementTree import parse
 
     with reading(path, ParseError, LookupError):
-        root = parse(path).getroot()
+        root = parse(checked(path)).getroot()
         if root.tag != "annotation":
             raise ValueError(f"expected <annotation>, got <{root.tag}>")
         # The file's own name comes first: <filename> is often stale after a renaming.
@@ -88,8 +70,8 @@ def _annotation(path: Path, pictures: dict[str, Path]) -> _Annotation:
                 raise ValueError("gives no image size, and there is no picture to take it from")
             height, width = image_size(image)
         objects = []
-        for number, element in enumerate(root.findall("object"), 1):
-            with reading(f"object {number}"):
+        for place, element in enumerate(root.findall("object"), 1):
+            with reading(f"object {place}"):
                 objects.append(_object(element))
     return _Annotation(path, image, (height, width), objects)
 
@@ -109,20 +91,11 @@ def _text(element: Element, tag: str) -> str:
 
 
 def _number(element: Element, tag: str, default: str = "") -> float:
-    text = _text(element, tag) or default
-    try:
-        if math.isfinite(value := float(text)):
-            return value
-    except ValueError:
-        pass
-    raise ValueError(f"<{tag}> is {repr(text) if text else 'missing'}, expected a number such as 45.7")
+    with reading(f"<{tag}>"):
+        return number(_text(element, tag) or default)
 
 
 def _sample(name: str, annotation: _Annotation, labels: dict[str, int]) -> Sample:
     path, image, size, objects = annotation
-    for number, one in enumerate(objects, 1):
-        if one.name not in labels:
-            raise DataError(f"{path}: object {number}: class {one.name!r} is not among the classes given")
-    boxes = np.array([one.box for one in objects], np.float64).reshape(-1, 4)
-    numbers = np.array([labels[one.name] for one in objects], np.int32)
-    return Sample(name, path, image, size, boxes, numbers, np.array([one.difficult for one in objects], bool))
+    boxes, difficult = [one.box for one in objects], [one.difficult for one in objects]
+    return Sample.of(name, path, image, size, boxes, [labels[one.name] for one in objects], difficult=difficult)

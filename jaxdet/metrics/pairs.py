@@ -1,4 +1,4 @@
-"""The few (detection, object) pairs that can matter: same image, same class, enough overlap."""
+"""The few (detection, object) pairs that can matter, and the sorting that finds them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,47 +6,83 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_PAIRS_AT_ONCE = 1 << 16
+from jaxdet.structures.tables import ObjectTable, Table
+
+_PAIRS_AT_ONCE = 1 << 15
 
 
 class Pairs(NamedTuple):
-    """Row numbers and overlaps, ordered by detection and then by object."""
+    """Row numbers and their overlaps."""
 
     detection: NDArray[np.int64]
     object: NDArray[np.int64]
     overlap: NDArray[np.float64]
+
+    def where(self, rows: NDArray) -> "Pairs":
+        """Some of the pairs, or all in another order."""
+        return Pairs(*(column[rows] for column in self))
+
+    def best(self) -> "Pairs":
+        """Each detection's pair of most overlap, in the detections' order. A tie goes to the earlier object."""
+        ordered = self.where(np.lexsort((self.object, -self.overlap, self.detection)))
+        return ordered.where(starts(ordered.detection))
 
 
 def overlapping(
     detection_groups: NDArray, object_groups: NDArray, overlap: Callable[[NDArray, NDArray], NDArray], at_least: float
 ) -> Pairs:
     """The pairs of rows within a group whose `overlap(detection_rows, object_rows)` is `at_least` so much."""
-    order = np.argsort(object_groups, kind="stable")
-    first, last = (np.searchsorted(object_groups[order], detection_groups, side) for side in ("left", "right"))
-    rows = np.flatnonzero(last > first)
-    sizes = (last - first)[rows]
-    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // _PAIRS_AT_ONCE)) + 1
+    order = stable_order(detection_groups)
+    ordered = detection_groups[order]
+    first, last = np.searchsorted(ordered, object_groups, "left"), np.searchsorted(ordered, object_groups, "right")
+    cuts = np.flatnonzero(np.diff(np.cumsum(last - first) // _PAIRS_AT_ONCE)) + 1
     parts = []
-    for some, size in zip(np.split(rows, cuts), np.split(sizes, cuts), strict=True):
-        detection = np.repeat(some, size)
-        partner = order[np.arange(len(detection)) + np.repeat(first[some] - np.cumsum(size) + size, size)]
+    for rows in np.split(np.arange(len(first)), cuts):
+        size = last[rows] - first[rows]
+        partner = np.repeat(rows, size)
+        detection = order[np.arange(len(partner)) + np.repeat(first[rows] - np.cumsum(size) + size, size)]
         values = overlap(detection, partner)
-        close = values >= at_least
-        parts.append((detection[close], partner[close], values[close]))
+        parts.append(Pairs(detection, partner, values).where(values >= at_least))
     return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def iou_between(found: Table, objects: ObjectTable) -> Callable[[NDArray, NDArray], NDArray]:
+    """The IoU of rows of the two. Against a crowd it is the share of the detection that lies inside."""
+
+    def iou(rows: NDArray, partners: NDArray) -> NDArray:
+        both, own = intersection(found.boxes.take(rows, 0), objects.boxes.take(partners, 0)), found.box_area[rows]
+        return share(both, np.where(objects.crowd[partners], own, own + objects.box_area[partners] - both))
+
+    return iou
 
 
 def intersection(a: NDArray, b: NDArray, margin: float = 0) -> NDArray:
     """The area shared by rows of boxes whose sides each count `margin` longer."""
-    sides = np.maximum(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]) + margin, 0)
-    return sides[:, 0] * sides[:, 1]
+    width, height = (np.minimum(a[:, i + 2], b[:, i + 2]) - np.maximum(a[:, i], b[:, i]) + margin for i in (0, 1))
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def share(part: NDArray, whole: NDArray) -> NDArray:
     """`part / whole`, and 0 where there is no part."""
-    return np.divide(part, whole, out=np.zeros(len(part)), where=part > 0)
+    return np.divide(part, whole, out=np.zeros(part.shape), where=part > 0)
+
+
+def stable_order(keys: NDArray) -> NDArray[np.int64]:
+    """A stable `argsort` of integers from 0 up. With each row's number in its low bits, NumPy's fastest sort will do."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable")
+    return np.sort(keys.astype(np.int64) << bits | np.arange(len(keys))) & ((1 << bits) - 1)
 
 
 def starts(sorted_keys: NDArray) -> NDArray[np.bool_]:
     """True at the first of each run of equal keys."""
     return np.concatenate([np.ones(min(len(sorted_keys), 1), bool), sorted_keys[1:] != sorted_keys[:-1]])
+
+
+def places_in_groups(groups: NDArray) -> NDArray[np.int64]:
+    """For each row, how many earlier rows are of its group."""
+    order, place = stable_order(groups), np.arange(len(groups))
+    places = np.empty_like(place)
+    places[order] = place - np.maximum.accumulate(place * starts(groups[order]))
+    return places

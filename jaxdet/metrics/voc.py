@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxdet.metrics.curves import average_precision
-from jaxdet.metrics.pairs import intersection, overlapping, share, starts
-from jaxdet.metrics.table import DetectionTable, ObjectTable
+from jaxdet.metrics.curves import Figures, Verdicts, average_precision
+from jaxdet.metrics.pairs import intersection, overlapping, places_in_groups, share
+from jaxdet.structures.tables import DetectionTable, ObjectTable
 
 
 @dataclass(frozen=True)
@@ -32,34 +32,23 @@ class Voc:
         if not 0 <= self.iou_threshold <= 1:
             raise ValueError(f"iou_threshold: expected a number in 0..1, got {self.iou_threshold}")
 
-    def figures(self, found: DetectionTable, objects: ObjectTable, classes: int) -> dict[str, NDArray]:
-        """Each class's AP, for detections that are sorted by label and then best first."""
-        excused = objects.difficult | objects.crowd
-        hit, counted = self._outcomes(found, objects, excused, classes)
-        wanted = np.bincount(objects.label[~excused], minlength=classes)
-        hits = np.split(hit[counted], np.searchsorted(found.label[counted], np.arange(1, classes)))
-        recalls = np.arange(11) / 10 if self.eleven_point else None
-        ap = np.array(
-            [average_precision(np.flatnonzero(own) + 1, n, recalls) for own, n in zip(hits, wanted, strict=False)]
-        )
-        return {"AP": ap, f"AP{100 * self.iou_threshold:g}": ap}
+    @property
+    def recalls(self) -> NDArray | None:
+        """Where precision is sampled, if it is."""
+        return np.arange(11) / 10 if self.eleven_point else None
 
-    def _outcomes(
-        self, found: DetectionTable, objects: ObjectTable, excused: NDArray, classes: int
-    ) -> tuple[NDArray, NDArray]:
-        margin = float(self.inclusive_pixels)
+    def figures(self, found: DetectionTable, objects: ObjectTable, classes: int) -> Figures:
+        """For detections in the order of `ranking`."""
+        margin, wanted = float(self.inclusive_pixels), ~(objects.difficult | objects.crowd)
 
         def iou(rows: NDArray, partners: NDArray) -> NDArray:
-            a, b = found.boxes[rows], objects.boxes[partners]
+            a, b = found.boxes.take(rows, 0), objects.boxes.take(partners, 0)
             both = intersection(a, b, margin)
             return share(both, intersection(a, a, margin) + intersection(b, b, margin) - both)
 
         found_groups, object_groups = (table.image * classes + table.label for table in (found, objects))
-        pairs = overlapping(found_groups, object_groups, iou, self.iou_threshold)
-        order = np.lexsort((-pairs.overlap, pairs.detection))
-        best = order[starts(pairs.detection[order])]
-        rows, partners = pairs.detection[best], pairs.object[best]
-        hit, counted = np.zeros(len(found), bool), np.ones(len(found), bool)
-        hit[rows[np.unique(partners, return_index=True)[1]]] = True
-        counted[rows[excused[partners]]] = False
-        return hit, counted
+        best = overlapping(found_groups, object_groups, iou, self.iou_threshold).best()
+        best = best.where((places_in_groups(best.object) == 0) | ~wanted[best.object])
+        verdicts = Verdicts(np.ones(len(found), bool), wanted, best.detection, best.object[None].astype(np.int32))
+        (ap,) = average_precision(verdicts, found.label, objects.label, classes, self.recalls)
+        return Figures({"AP": ap, f"AP{100 * self.iou_threshold:g}": ap}, verdicts)

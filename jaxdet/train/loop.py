@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from jaxdet.train.errors import TrainingError
+from jaxdet._errors import UserError
 from jaxdet.train.recipe import Recipe, Source
 
 _STEPS_PER_REPORT = 20  # Reading a loss waits for the device, so it is not done at every step.
@@ -82,7 +82,7 @@ def fit(recipe: Recipe, source: Source, report: Callable[[int, dict[str, float]]
         _check_finite(recent, done)
         report(done + len(logs), {name: float(values.mean()) for name, values in recent.terms.items()})
     if not all(np.isfinite(weights).all() for weights in jax.tree.leaves(state.model)):
-        raise TrainingError("the weights are not finite after the last step; try a lower --learning-rate")
+        raise UserError("the weights are not finite after the last step; try a lower --learning-rate")
     return recipe.completed(state.model, source), jax.tree.map(lambda *values: np.concatenate(values), *history)
 
 
@@ -90,4 +90,4 @@ def _check_finite(log: Log, steps_before: int) -> None:
     finite = np.isfinite(list(log.terms.values())).all(0)
     if not finite.all():
         step = steps_before + finite.argmin() + 1
-        raise TrainingError(f"the loss is not finite at step {step}; try a lower --learning-rate")
+        raise UserError(f"the loss is not finite at step {step}; try a lower --learning-rate")

@@ -11,13 +11,14 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from jaxtyping import Array
 
+from jaxdet._errors import UserError
 from jaxdet.data.dataset import Batch, Dataset
 from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.suppression.postprocess import postprocess
-from jaxdet.train.errors import TrainingError
+from jaxdet.train.augmentation import Augmentation
 from jaxdet.train.networks import FINEST_STRIDE
 
 MAX_SIDE = 4096
@@ -51,7 +52,7 @@ class Recipe(ABC):
     default_steps: ClassVar[tuple[int, int]] = 3000, 3000  # On synthetic scenes, and on files.
 
     data: Path | None = None
-    """A VOC folder. By default, synthetic scenes."""
+    """A COCO file or folder, a VOC folder or a YOLO folder. By default, synthetic scenes."""
     split: str | None = None
     """The split to train on. By default, all images that are not evaluated on."""
     eval_split: str | None = None
@@ -74,6 +75,8 @@ class Recipe(ABC):
     """Levels of the feature pyramid, from stride 8 up. By default, enough to see the large objects whole."""
     scenes: SyntheticScenes = dataclasses.field(default_factory=SyntheticScenes)
     """The synthetic scenes."""
+    augment: Augmentation = dataclasses.field(default_factory=Augmentation)
+    """What is done to pictures from files."""
 
     @abstractmethod
     def build(self, key: Array, classes: int) -> Any:
@@ -122,6 +125,7 @@ class Recipe(ABC):
         within(1, 6, levels=self.levels)
         for side in *(self.image_size or ()), *scenes.image_size:
             within(FINEST_STRIDE, MAX_SIDE, image_size=side)
+        within(0, 0.9, **{f"augment.{name}": value for name, value in vars(self.augment).items()})
         within(1, 1000, **{"scenes.max_objects": scenes.max_objects})
         within(0, scenes.max_objects, **{"scenes.min_objects": scenes.min_objects})
         within(1e-3, 1, **{"scenes.max_size": scenes.max_size})
@@ -152,7 +156,7 @@ class Recipe(ABC):
 def require(condition: bool, message: str) -> None:
     """Stop with `message` unless the condition holds."""
     if not condition:
-        raise TrainingError(message)
+        raise UserError(message)
 
 
 def within(low: float, high: float, **flags: float | None) -> None:
@@ -163,9 +167,9 @@ def within(low: float, high: float, **flags: float | None) -> None:
 
 
 def letterboxed(dataset: Dataset, image_size: tuple[int, int]) -> list[np.ndarray]:
-    """Each image's boxes that have an area, as they will be after letterboxing."""
+    """Each image's boxes that can be learnt, as they will be after letterboxing."""
     return [
-        sample.boxes[(sample.boxes[:, 2:] > sample.boxes[:, :2]).all(1)] * np.divide(image_size, sample.size).min()
+        sample.boxes[(sample.box_area > 0) & ~sample.crowd] * np.divide(image_size, sample.size).min()
         for sample in dataset.samples
     ]
 

@@ -7,16 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxdet._extras import needs_extra
 from jaxdet.data.dataset import Batch
-from jaxdet.metrics.evaluate import evaluate
+from jaxdet.metrics.accumulator import Accumulator
 from jaxdet.metrics.report import Report
-from jaxdet.metrics.voc import Voc
 from jaxdet.plot import plot_detections, plot_losses
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.loop import fit
 from jaxdet.train.recipe import Recipe, Source
 from jaxdet.train.run_folder import create_run, save_weights, write_json
@@ -37,7 +34,7 @@ def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float 
     source = open_source(recipe)
     recipe, names = source.recipe, source.class_names
     adapted = recipe.adapted(source)
-    folder = create_run(recipe, names)
+    folder = create_run(recipe, names, source.training.category_ids if isinstance(source, FileSource) else None)
     if isinstance(source, FileSource):
         _describe(source, say)
     with _progress_bar(recipe) as report:
@@ -49,9 +46,9 @@ def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float 
     pictures = jax.tree.map(lambda leaf: leaf[batch.mask][:_PICTURES], (batch.images, shown, batch.truth))
     plot_detections(*pictures, class_names=names).savefig(folder / "detections.png")
     plot_losses({"total": sum(log.terms.values()), **log.terms}).savefig(folder / "loss.png")
-    per_class = dict.fromkeys(names, np.nan) | dict(zip(names, scores.per_class["AP50"].tolist(), strict=False))
+    per_class = dict(zip(names, scores.per_class["AP50"].tolist(), strict=True))
     metrics: dict[str, Any] = {
-        "AP50": scores.summary["AP50"],
+        **scores.summary,
         "AP50_per_class": per_class,
         "unmatched_share": float(log.unmatched.sum() / max(log.objects.sum(), 1)),
         "loss": float(sum(values[-20:].mean() for values in log.terms.values())),
@@ -59,7 +56,11 @@ def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float 
         "seconds": round(time.perf_counter() - started, 1),
     }
     write_json(folder / "metrics.json", metrics)
-    say("AP50 {AP50:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched".format(**metrics))
+    say(
+        "AP50 {AP50:.3f} and AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched".format(
+            **metrics
+        )
+    )
     say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {folder}")
     return folder
 
@@ -95,11 +96,10 @@ def _progress_bar(recipe: Recipe) -> Iterator[Callable[[int, dict[str, float]], 
 
 def _evaluate(recipe: Recipe, source: Source, model: Any) -> tuple[Report, Batch, Detections]:
     """The scores on the held-out images, and the first batch with its detections."""
-    detect = jax.jit(recipe.detect)
-    parts: list[tuple[Detections, GroundTruth]] = []
-    for batch in source.held_out():
+    detect, accumulator = jax.jit(recipe.detect), Accumulator(class_names=source.class_names)
+    for number, batch in enumerate(source.held_out()):
         found = jax.device_get(detect(model, recipe.prepare(batch.images)))
-        if not parts:
+        accumulator.update(batch.restore(found), batch.original, mask=batch.mask, image_ids=batch.index)
+        if number == 0:
             first = batch, found
-        parts.append(jax.tree.map(lambda leaf, real=batch.mask: leaf[real], (found, batch.truth)))
-    return evaluate(*jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts), protocol=Voc()), *first
+    return accumulator.report(), *first

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import json
-import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,8 +11,10 @@ import numpy as np
 
 from jaxdet._arrays.record import as_tuples
 from jaxdet._extras import needs_extra
+from jaxdet._text import as_json
 from jaxdet.data.errors import reading
 from jaxdet.data.synthetic import SyntheticScenes
+from jaxdet.train.augmentation import Augmentation
 from jaxdet.train.recipe import Recipe, require
 from jaxdet.train.recipes import RECIPES
 
@@ -28,29 +29,39 @@ class Run(NamedTuple):
 
     recipe: Recipe
     class_names: tuple[str, ...]
+    category_ids: tuple[int, ...] | None
     model: Any
 
 
-def create_run(recipe: Recipe, class_names: tuple[str, ...]) -> Path:
+def new_folder(chosen: Path | None, default: Path) -> Path:
+    """The chosen folder, which must be new or empty; or else the first of `default`, `default-2`... that is new."""
+    if chosen is None:
+        default.parent.mkdir(exist_ok=True)
+        numbered = (default.with_name(f"{default.name}-{number}") for number in itertools.count(2))
+        return next(filter(_made, itertools.chain([default], numbered)))
+    empty = _made(chosen) or (chosen.is_dir() and not any(chosen.iterdir()))
+    require(empty, f"{chosen} already exists and is not an empty folder; choose another --out")
+    return chosen
+
+
+def create_run(recipe: Recipe, class_names: tuple[str, ...], category_ids: tuple[int, ...] | None) -> Path:
     """Claim a folder that holds no earlier run, and write the settings into it."""
-    if (folder := recipe.out) is None:
-        Path("runs").mkdir(exist_ok=True)
-        names = itertools.chain([recipe.name], (f"{recipe.name}-{number}" for number in itertools.count(2)))
-        folder = next(path for name in names if _made(path := Path("runs", name)))
-    else:
-        empty = _made(folder) or (folder.is_dir() and not any(folder.iterdir()))
-        require(empty, f"{folder} already exists and is not an empty folder; choose another --out")
+    folder = new_folder(recipe.out, Path("runs", recipe.name))
     settings = dataclasses.asdict(recipe) | {"out": folder}
-    header = {"format_version": FORMAT_VERSION, "recipe": recipe.name, "class_names": class_names}
+    header = {
+        "format_version": FORMAT_VERSION,
+        "recipe": recipe.name,
+        "class_names": class_names,
+        "category_ids": category_ids,
+    }
     write_json(folder / "settings.json", header | settings)
     return folder
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:
-    """Write a new file, with null for NaN."""
-    values = jax.tree.map(lambda leaf: None if isinstance(leaf, float) and math.isnan(leaf) else leaf, values)
+    """Write a new file."""
     with path.open("x", encoding="utf-8") as file:
-        file.write(json.dumps(values, indent=2, ensure_ascii=False, default=str) + "\n")
+        file.write(as_json(values, indent=2) + "\n")
 
 
 def save_weights(folder: Path, model: Any) -> None:
@@ -67,14 +78,16 @@ def load_run(folder: Path | str) -> Run:
         if (version := settings.pop("format_version")) > FORMAT_VERSION:
             raise ValueError(f"has format version {version}, and this jaxdet reads up to {FORMAT_VERSION}; upgrade it")
         kind, class_names = RECIPES[settings.pop("recipe")], tuple(settings.pop("class_names"))
+        category_ids = as_tuples(settings.pop("category_ids"))
         paths: dict[str, Any] = {name: settings[name] and Path(settings[name]) for name in ("data", "out")}
         scenes = SyntheticScenes(**_tuples(settings.pop("scenes")))
-        recipe = kind(**_tuples(settings) | paths, scenes=scenes)
+        augment = Augmentation(**settings.pop("augment"))
+        recipe = kind(**_tuples(settings) | paths, scenes=scenes, augment=augment)
     shapes = jax.eval_shape(lambda: recipe.build(jax.random.key(0), len(class_names)))
     with reading(folder / "weights", KeyError), ocp.StandardCheckpointer() as checkpointer:
         weights = checkpointer.restore(folder.resolve() / "weights", jax.tree.map(_blank, _by_path(shapes)))
     model = jax.tree.unflatten(jax.tree.structure(shapes), [weights[path] for path in _by_path(shapes)])
-    return Run(recipe, class_names, jax.device_put(model))
+    return Run(recipe, class_names, category_ids, jax.device_put(model))
 
 
 def _made(folder: Path) -> bool:

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxdet.data.augment import random_flip, random_scale_shift
 from jaxdet.data.dataset import Batch, Dataset
 from jaxdet.data.read import read_dataset
 from jaxdet.structures.truth import GroundTruth
@@ -39,12 +38,12 @@ class SceneSource:
         keys = jax.random.split(jax.random.fold_in(jax.random.key(0), 2**31), HELD_OUT_SCENES)
         for index in np.arange(HELD_OUT_SCENES).reshape(-1, _EVALUATION_BATCH):
             images, truth = jax.device_get(self.recipe.scenes(keys[index]))
-            yield Batch(images, truth, np.ones(len(index), bool), index, np.ones((len(index), 2)))
+            yield Batch(images, truth, np.ones(len(index), bool), index, np.ones((len(index), 2)), truth)
 
 
 @dataclass(frozen=True)
 class FileSource:
-    """Shuffled, flipped, zoomed and shifted pictures."""
+    """Shuffled and augmented pictures."""
 
     recipe: Recipe
     training: Dataset
@@ -59,8 +58,7 @@ class FileSource:
         return self.training.batches(recipe.batch_size, image_size=recipe.image_size, seed=recipe.seed, epochs=None)
 
     def draw(self, key: Array, fed: Any) -> tuple[Array, GroundTruth]:
-        flip, move = jax.random.split(key)
-        return random_scale_shift(move, *random_flip(flip, fed.images, fed.truth))
+        return self.recipe.augment(key, fed.images, fed.truth)
 
     def held_out(self) -> Iterator[Batch]:
         return self.evaluation.batches(self.recipe.batch_size, image_size=self.recipe.image_size)
@@ -77,8 +75,8 @@ def open_source(recipe: Recipe) -> SceneSource | FileSource:
         training, evaluation = training.subset(np.sort(order[held:])), training.subset(np.sort(order[:held]))
     else:
         evaluation = read_dataset(recipe.data, split=recipe.eval_split, classes=training.class_names)
-        names = {sample.name for sample in evaluation.samples}
-        others = [place for place, sample in enumerate(training.samples) if sample.name not in names]
+        files = {(sample.image, sample.name) for sample in evaluation.samples}
+        others = [place for place, sample in enumerate(training.samples) if (sample.image, sample.name) not in files]
         shared = len(training) - len(others)
         require(
             recipe.split is None or not shared,
@@ -86,6 +84,6 @@ def open_source(recipe: Recipe) -> SceneSource | FileSource:
         )
         training = training.subset(others)
     for part, dataset in {"train": training, "evaluate": evaluation}.items():
-        require(any(map(len, letterboxed(dataset, (1, 1)))), f"{recipe.data}: there are no objects to {part} on")
         dataset.check_images()
+        require(any(map(len, letterboxed(dataset, (1, 1)))), f"{recipe.data}: there are no objects to {part} on")
     return FileSource(recipe.fitted(training), training, evaluation)

@@ -72,8 +72,8 @@ def test_one_flat_folder_reads_the_same(root, tmp_path_factory):
     [
         ("<annotation><object>", "no element found: line 1"),
         ("<html/>", "expected <annotation>, got <html>"),
-        (annotation([("dog", ["4,5", 0, 9, 9])]), "object 1: <bndbox/xmin> is '4,5'"),
-        (annotation([("dog", [0, 0, "nan", 9])]), "object 1: <bndbox/xmax> is 'nan'"),
+        (annotation([("dog", ["4,5", 0, 9, 9])]), "object 1: <bndbox/xmin>: expected a number .* got '4,5'"),
+        (annotation([("dog", [0, 0, "nan", 9])]), "object 1: <bndbox/xmax>: expected a number .* got 'nan'"),
         (annotation([("", [0, 0, 9, 9])]), "object 1: has no <name>"),
         ('<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>', "EntitiesForbidden"),
         (annotation([], size=(0, 0)), "gives no image size"),
@@ -100,7 +100,9 @@ def test_missing_things_are_named(root):
 
 def test_a_box_with_no_area_is_kept_and_reported(root):
     dataset = jaxdet.read_dataset(root)
-    assert dataset.faults == [f"{root / 'Annotations/c.xml'}: object 2 has no area: [7.0, 7.0, 7.0, 7.0]"]
+    assert list(map(str, dataset.faults)) == [
+        f"{root / 'Annotations/c.xml'}: object 2 has no area: [7.0, 7.0, 7.0, 7.0]"
+    ]
     assert dataset.truth.mask.sum(1).tolist() == [2, 0, 3]
 
 

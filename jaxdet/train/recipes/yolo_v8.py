@@ -20,7 +20,7 @@ class YoloV8(Dense):
 
     name = "yolov8"
     anchor_free = True
-    default_steps = 7000, 3000
+    default_steps = 12000, 3000
 
     bins: int = 8
     """A side can lie up to one less than so many strides from its point."""

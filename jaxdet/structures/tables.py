@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
@@ -23,25 +24,33 @@ class Table:
         image: `[rows]`, the image's number.
         label: `[rows]`.
         boxes: `[rows, 4]`, float64.
+        box_area: `[rows]`. A file's own width × height is kept, since a trip through the corners would round it.
     """
 
     image: NDArray[np.int64]
     label: NDArray[np.int64]
     boxes: NDArray[np.float64]
+    box_area: NDArray[np.float64]
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The rows of one table or more."""
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.image)
 
-    def __getitem__(self, rows: Any) -> Self:
-        return dataclasses.replace(self, **{name: column[rows] for name, column in vars(self).items()})
+    def __getitem__(self, rows: NDArray[np.int64]) -> Self:
+        return dataclasses.replace(self, **{name: column.take(rows, 0) for name, column in vars(self).items()})
 
 
 @dataclass(frozen=True)
 class ObjectTable(Table):
-    """Ground truth, with `crowd` and `difficult` flags."""
+    """Ground truth, with its flags, and the `area` by which size ranges are judged."""
 
     crowd: NDArray[np.bool_]
     difficult: NDArray[np.bool_]
+    area: NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -60,9 +69,19 @@ def tables(detections: Detections, truth: GroundTruth) -> tuple[DetectionTable, 
     images = np.shape(truth.mask)[:-1]
     if np.shape(detections.mask)[:-1] != images:
         raise ValueError(f"detections: expected the truth's batch axes {images}, got {np.shape(detections.mask)[:-1]}")
-    found = _columns("detections", detections, scores=np.float64)
-    objects = _columns("truth", truth, crowd=np.bool_, difficult=np.bool_)
-    return DetectionTable(*found), ObjectTable(*objects)
+    image, label, boxes, score = _columns("detections", detections, scores=np.float64)
+    found = DetectionTable(image, label, boxes, areas(boxes), score)
+    image, label, boxes, crowd, difficult, area = _columns(
+        "truth", truth, crowd=np.bool_, difficult=np.bool_, area=np.float64
+    )
+    return found, ObjectTable(
+        image, label, boxes, areas(boxes), crowd, difficult, areas(boxes) if truth.area is None else area
+    )
+
+
+def areas(boxes: NDArray) -> NDArray:
+    """Of `[rows, 4]` boxes, on the host."""
+    return np.maximum(boxes[:, 2] - boxes[:, 0], 0) * np.maximum(boxes[:, 3] - boxes[:, 1], 0)
 
 
 def _columns(name: str, padded: Detections | GroundTruth, **more: type) -> list[NDArray]:
@@ -78,7 +97,7 @@ def _columns(name: str, padded: Detections | GroundTruth, **more: type) -> list[
             raise ValueError(f"{name}.{field}: expected shape {shape} to go with the mask, got {values.shape}")
         if dtype is not np.float64 and not np.can_cast(values.dtype, dtype, "same_kind"):
             raise ValueError(f"{name}.{field}: expected {np.dtype(dtype)}, got {values.dtype}")
-        column = values[mask].astype(dtype, copy=False)
+        column = values.reshape(mask.size, *shape[mask.ndim :]).compress(mask.ravel(), 0).astype(dtype, copy=False)
         unsound = (column < 0) | (column >= MAX_CLASSES) if field == "labels" else np.isnan(column)
         if unsound.any():
             place = np.argwhere(unsound)[0]

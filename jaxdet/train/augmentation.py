@@ -1,0 +1,35 @@
+"""The augmentation flags."""
+
+from dataclasses import dataclass
+
+import jax
+from jaxtyping import Array
+
+from jaxdet.data.augment import random_color, random_flip, random_scale_shift
+from jaxdet.structures.truth import GroundTruth
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """What is done to pictures from files."""
+
+    horizontal: float = 0.5
+    """The chance of a flip from left to right."""
+    vertical: float = 0.0
+    """The chance of a flip from top to bottom. It suits microscopy and aerial views."""
+    scale: float = 0.2
+    """The zoom is within 1 ± this."""
+    shift: float = 0.2
+    """The move is within ± this share of the image."""
+    aspect: float = 0.1
+    """Width / height changes by up to this share."""
+    color: float = 0.15
+    """Brightness, contrast and saturation change by up to this share, and the hue by a tenth of it."""
+
+    def __call__(self, key: Array, images: Array, truth: GroundTruth) -> tuple[Array, GroundTruth]:
+        keys = jax.random.split(key, 3)
+        images = random_color(
+            keys[0], images, brightness=self.color, contrast=self.color, saturation=self.color, hue=self.color / 10
+        )
+        images, truth = random_flip(keys[1], images, truth, horizontal=self.horizontal, vertical=self.vertical)
+        return random_scale_shift(keys[2], images, truth, scale=self.scale, shift=self.shift, aspect=self.aspect)
