@@ -1,4 +1,4 @@
-"""Pictures of boxes, assignments, reports and training, as matplotlib figures. No window opens, and no global setting changes."""
+"""Pictures of boxes, assignments, reports and training, as matplotlib figures. No window opens."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

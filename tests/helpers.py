@@ -29,6 +29,12 @@ def one_image(boxes, labels=None, **fields):
     return jaxdet.GroundTruth(np.array(boxes, np.float32), labels, np.ones(len(boxes), bool), **fields)
 
 
+def found(boxes, scores, labels=None):
+    """Detections with no batch axis."""
+    labels = np.zeros(len(scores), int) if labels is None else np.array(labels)
+    return jaxdet.Detections(np.reshape(boxes, (-1, 4)), np.array(scores), labels, np.ones(len(scores), bool))
+
+
 def objects_of(truth):
     """Slot → box, for one image's real objects."""
     return {int(slot): truth.boxes[slot].tolist() for slot in np.flatnonzero(truth.mask)}

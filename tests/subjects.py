@@ -1,5 +1,6 @@
 """Every public array function, matcher and loss, a line each. `s` is a `jaxdet.testing.Scene`."""
 
+import jax
 import jax.numpy as jnp
 
 import jaxdet as jd
@@ -150,6 +151,11 @@ def soft_nms(**options):
     return lambda s: jd.soft_nms(s.boxes, s.scores[..., 0], mask=s.mask, max_outputs=9, **options)
 
 
+def mosaic(s):
+    images, truth = jax.tree.map(lambda leaf: jnp.stack([leaf] * 4, s.mask.ndim - 1), (s.images, s.truth))
+    return jd.mosaic(s.key, images, truth)
+
+
 SUBJECTS = [
     plain("convert_boxes", lambda s: jd.convert_boxes(s.boxes, "yxyx", "cxcywh")),
     plain("box_area", lambda s: jd.box_area(s.boxes)),
@@ -243,5 +249,8 @@ SUBJECTS = [
         for decay in (jd.GaussianDecay(), jd.LinearDecay())
     ),
     Subject("weighted_boxes_fusion", fusion),
+    plain("random_crop", lambda s: jd.random_crop(s.key, s.images, s.truth, aspect=0.2)),
+    plain("random_color", lambda s: jd.random_color(s.key, jnp.concatenate([s.images, s.images[..., :1]], -1))),
+    plain("mosaic", mosaic),
     plain("SyntheticScenes", lambda s: jd.SyntheticScenes(image_size=(16, 24))(s.key), widens=False),
 ]

@@ -7,9 +7,15 @@ import jaxdet
 from jaxdet.testing import CHECKS
 from tests.subjects import SUBJECTS
 
-ON_THE_HOST = {"evaluate", "read_dataset", "tuned_for", "kmeans_priors"} | {
-    f"{kind}_anchors" for kind in ("point", "prior", "pyramid", "ssd")
-}
+ON_THE_HOST = {
+    "evaluate",
+    "read_dataset",
+    "read_detections",
+    "write_coco_results",
+    "unmatched_share",
+    "tuned_for",
+    "kmeans_priors",
+} | {f"{kind}_anchors" for kind in ("point", "prior", "pyramid", "ssd")}
 
 
 # These compile several programs each. By default they run on one subject of each kind; `pytest -m thorough` runs the

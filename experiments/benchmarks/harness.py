@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-ROUNDS = 5, 41  # The fewest and the most; between them, the time budget decides.
+ROUNDS = 3, 41  # The fewest and the most; between them, the time budget decides.
 PAUSE = 0.01  # Seconds for the previous contestant's threads to stop spinning.
 
 
@@ -21,6 +22,7 @@ class Peer:
     target: float
     prepare: Callable[..., Callable[[], Any]]
     answer: Callable[[Any], Any] = lambda result: result
+    gpu_target: float | None = None  # Where it differs from `target`.
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Case:
     peers: Sequence[Peer]
     answer: Callable[[Any], Any] = lambda result: result
     tolerance: float = 1e-5
+    on_host: bool = False  # Whether `ours` is plain Python, with nothing to compile or place on a device.
     draw_to_check: Callable[[np.random.Generator], tuple] | None = None  # If a peer's quirk fires on `draw`'s inputs.
 
 
@@ -51,7 +54,7 @@ class Result:
 def check(case: Case, ours: Callable[..., Any]) -> tuple[list[Peer], dict[str, str]]:
     """The peers that are installed, each found to give our answer, and the reasons why the others are not."""
     inputs = (case.draw_to_check or case.draw)(np.random.default_rng(0))
-    expected = jax.tree.leaves(case.answer(jax.device_get(ours(*jax.device_put(inputs)))))
+    expected = jax.tree.leaves(case.answer(jax.device_get(ours(*inputs))))
     present, missing = [], {}
     for peer in case.peers:
         try:
@@ -72,15 +75,12 @@ def measure(case: Case, seconds: float) -> Result:
     """Time every contestant on the same fresh inputs in each round, after an untimed call on the round before's."""
     rng = np.random.default_rng(1)
     inputs = case.draw(rng)
-    ours, placed = jax.jit(lambda *inputs: case.ours(*inputs)), jax.device_put(inputs)
-    jax.clear_caches()
-    start = time.perf_counter()
-    program = ours.lower(*placed).compile()
-    compile_s = time.perf_counter() - start
+    ours = case.ours if case.on_host else jax.jit(lambda *inputs: case.ours(*inputs))
+    compile_s, temporary = (0.0, _peak_bytes(ours, inputs)) if case.on_host else _compile(ours, inputs)
     peers, missing = check(case, ours)
 
     def prepare_ours(*inputs: Any) -> Callable[[], Any]:
-        placed = jax.block_until_ready(jax.device_put(inputs))
+        placed = inputs if case.on_host else jax.block_until_ready(jax.device_put(inputs))
         return lambda: jax.block_until_ready(ours(*placed))
 
     contestants = [prepare_ours, *(peer.prepare for peer in peers)]
@@ -91,11 +91,28 @@ def measure(case: Case, seconds: float) -> Result:
         rounds.append([_time(prepare(*before), prepare(*inputs)) for prepare in contestants])
 
     ms, *theirs = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
+    on_gpu = jax.default_backend() == "gpu"
     rows = [
-        {"peer": peer.name, "ms": peer_ms, "ratio": peer_ms / ms, "target": peer.target}
+        {"peer": peer.name, "ms": peer_ms, "ratio": peer_ms / ms, "target": (on_gpu and peer.gpu_target) or peer.target}
         for peer, peer_ms in zip(peers, theirs, strict=True)
     ]
-    return Result(case.name, ms, compile_s, program.memory_analysis().temp_size_in_bytes / 1e6, rows, missing)
+    return Result(case.name, ms, compile_s, temporary / 1e6, rows, missing)
+
+
+def _compile(ours: Any, inputs: tuple) -> tuple[float, int]:
+    placed = jax.device_put(inputs)
+    jax.clear_caches()
+    start = time.perf_counter()
+    program = ours.lower(*placed).compile()
+    return time.perf_counter() - start, program.memory_analysis().temp_size_in_bytes
+
+
+def _peak_bytes(ours: Callable[..., Any], inputs: tuple) -> int:
+    tracemalloc.start()
+    ours(*inputs)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def _time(warm_up: Callable[[], Any], call: Callable[[], Any]) -> float:

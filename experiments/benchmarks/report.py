@@ -9,7 +9,18 @@ import jax
 
 from experiments.benchmarks.harness import Result
 
-PACKAGES = "jax", "jaxlib", "torch", "torchvision", "powerboxes", "scipy", "optax", "transformers", "ultralytics"
+PACKAGES = (
+    "jax",
+    "jaxlib",
+    "torch",
+    "torchvision",
+    "powerboxes",
+    "scipy",
+    "optax",
+    "transformers",
+    "ultralytics",
+    "hotcoco",
+)
 HEADER = (
     "| Case | jaxdet (ms) | Peer | Peer (ms) | Ratio | Target | Compile (s) | Temporary (MB) |\n"
     "| --- | ---: | --- | ---: | ---: | --- | ---: | ---: |"

@@ -102,7 +102,7 @@ def random_color(
     saturation: Scalar = 0.2,
     hue: Scalar = 0.02,
 ) -> Images:
-    """Multiply brightness, contrast and saturation each by up to 1 ± its setting, and turn the hue by up to ± `hue` turns.
+    """Multiply brightness, contrast and saturation by up to 1 ± their settings, and shift the hue by ± `hue` turns.
 
     Images are RGB, in 0..1 or, if integers, over their type's range. The result is clipped to that.
     """
@@ -178,7 +178,7 @@ def warp(
     min_visible: Scalar,
     window: Float[Array, "4"] | None = None,
 ) -> tuple[Array, GroundTruth]:
-    """Send each `(y, x)` of one image to `zoom · (y, x) + offset`. Boxes are cut to the image, or to a `window` in it."""
+    """Send each `(y, x)` of one image to `zoom · (y, x) + offset`. Boxes are cut to the image and any `window`."""
     pixels = jax.image.scale_and_translate(image.astype(zoom.dtype), image.shape, (0, 1), zoom, offset, "linear")
     truth = truth.keep(truth.mask)
     moved = truth.boxes * jnp.tile(zoom[::-1], 2)[None] + jnp.tile(offset[::-1], 2)[None]

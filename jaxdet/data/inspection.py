@@ -17,7 +17,7 @@ _PERCENTILES = {"min": 0, "p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
-    """Counts of images, objects and classes, the objects' sizes (the root of the area, in pixels), and faults by file."""
+    """Counts of images, objects and classes; sizes as the root of the area, in pixels; and faults by file."""
     labels = np.concatenate([np.zeros(0, int), *(sample.labels for sample in dataset.samples)])
     classes = dict.fromkeys(dataset.class_names, 0)
     for name, objects in zip(dataset.class_names, np.bincount(labels, minlength=len(dataset.class_names)), strict=True):

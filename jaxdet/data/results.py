@@ -98,7 +98,7 @@ def _finder(kind: str, keys: Iterable[tuple[Hashable, int]]) -> Callable[[Hashab
 
 
 def _image_finder(dataset: Dataset) -> Callable[[Any], int]:
-    """By id where there is such an id, and else by name. A number also finds the name that it is with zeros in front."""
+    """By id if there is such an id, and else by name. Where there are no ids, 42 finds the name 000042."""
     ids = {sample.id: place for place, sample in enumerate(dataset.samples) if sample.id is not None}
     keys: list[tuple[Hashable, int]] = [(sample.name, place) for place, sample in enumerate(dataset.samples)]
     names = {name for name, _ in keys}

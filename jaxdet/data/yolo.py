@@ -86,7 +86,7 @@ def read_yolo(description: Path, split: str | None, image_sizes: Mapping[str, tu
 
 
 def read_rows(path: Path, labels: Mapping[int, int], size: tuple[int, int], *, scored: bool) -> tuple[list, list, list]:
-    """The labels, pixel boxes and scores in a file whose rows are `class cx cy w h`, or a polygon, and then any score."""
+    """The labels, pixel boxes and scores in rows of `class cx cy w h` or a polygon, and then any score."""
     own, boxes, scores = [], [], []
     for line_number, line in lines_of(path):
         with reading(f"{path}: line {line_number}"):

@@ -68,7 +68,7 @@ def share(part: NDArray, whole: NDArray) -> NDArray:
 
 
 def stable_order(keys: NDArray) -> NDArray[np.int64]:
-    """A stable `argsort` of integers from 0 up. With each row's number in its low bits, NumPy's fastest sort will do."""
+    """A stable `argsort` of integers from 0 up. With the row's number in the low bits, any sort will do."""
     bits = len(keys).bit_length()
     if int(keys.max(initial=0)).bit_length() + bits > 63:
         return np.argsort(keys, kind="stable")

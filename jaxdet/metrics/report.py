@@ -55,7 +55,7 @@ class Report:
         return self._analysis.best_f1()
 
     def confusion(self, score_threshold: float | None = None) -> NDArray[np.int64]:
-        """`[C+1, C+1]` counts by true and then predicted class, background last. By default at `best_f1`'s threshold."""
+        """`[C+1, C+1]` counts by true and then predicted class, background last. By default at the best F1."""
         return self._analysis.confusion(self.best_f1.threshold if score_threshold is None else score_threshold)
 
     @cached_property

@@ -56,11 +56,8 @@ def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float 
         "seconds": round(time.perf_counter() - started, 1),
     }
     write_json(folder / "metrics.json", metrics)
-    say(
-        "AP50 {AP50:.3f} and AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched".format(
-            **metrics
-        )
-    )
+    summary = "AP50 {AP50:.3f} and AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
+    say(summary.format(**metrics))
     say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {folder}")
     return folder
 

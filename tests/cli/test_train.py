@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -48,6 +49,12 @@ def test_files_train_and_faulty_boxes_are_reported(voc, capsys):
     assert "Training on 3 images and evaluating on 2" in printed
     assert "a.xml: object 2 has no area" in printed
     assert load_run("out").class_names == ("$x^$ [b]", "猫")
+
+    assert main(["predict", "out", str(voc / "JPEGImages"), "--score-threshold", "0"]) == 0
+    assert len(list(Path("predictions/yolov1").glob("*.png"))) == 5
+    capsys.readouterr()
+    assert main(["evaluate", str(voc), "predictions/yolov1/detections.json", "--json"]) == 0
+    assert 0 <= json.loads(capsys.readouterr().out)["AP"] <= 1
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,8 @@ from hypothesis import strategies as st
 
 import jaxdet
 from jaxdet import Detections, Voc
-from tests.helpers import A, B, D, close, one_image, random_boxes, rngs
+from tests.helpers import A, B, D, close, found, one_image, random_boxes, rngs
 from tests.reference import voc as reference
-
-
-def found(boxes, scores, labels=None):
-    labels = np.zeros(len(scores), int) if labels is None else np.array(labels)
-    return Detections(np.reshape(boxes, (-1, 4)), np.array(scores), labels, np.ones(len(scores), bool))
 
 
 def ap(detections, truth, **options):
@@ -85,15 +80,6 @@ def test_against_reference(rng, threshold, eleven_point, inclusive):
         close(value, reference.average_precision(detections, objects, threshold, eleven_point, inclusive), 1e-12)
 
 
-def devkit_results(folder, dataset):
-    rows = {sample.name: [] for sample in dataset.samples}
-    for label, name in enumerate(dataset.class_names):
-        for image, *numbers in map(str.split, (folder / f"comp4_det_test_{name}.txt").read_text().splitlines()):
-            rows[image].append([label, 1, *map(float, numbers)])
-    table = np.array([own + [[0] * 7] * (100 - len(own)) for own in rows.values()])
-    return Detections(table[..., 3:], table[..., 2], table[..., 0].astype(int), table[..., 1] == 1)
-
-
 @pytest.mark.parametrize(
     ("name", "threshold", "expected", "digits"),
     [
@@ -104,6 +90,6 @@ def devkit_results(folder, dataset):
 )
 def test_published_figures(public_data, name, threshold, expected, digits):
     dataset = jaxdet.read_dataset(public_data / name)
-    detections, rules = devkit_results(public_data / name / "results", dataset), {"inclusive_pixels": True}
-    figures = [ap(detections, dataset.truth, iou_threshold=threshold, eleven_point=e, **rules) for e in (True, False)]
+    detections, rules = jaxdet.read_detections(public_data / name / "results", dataset), {"inclusive_pixels": True}
+    figures = [ap(detections, dataset, iou_threshold=threshold, eleven_point=e, **rules) for e in (True, False)]
     assert np.round(figures, digits).tolist() == expected
