@@ -56,13 +56,14 @@ def plot_assignment(image: ArrayLike, candidates: Candidates, truth: GroundTruth
         raise ValueError(f"assignment: expected that of one image, got batch axes {counts.shape[:-1]}")
     (figure, axes), (truth, assignment) = _canvas(image), jax.device_get((truth, assignment))
     _show(axes, image)
-    centres = (places[:, :2] + places[:, 2:]) / 2
-    axes.scatter(*centres[~assignment.positive & ~assignment.negative].T, s=12, c="grey", marker="x", linewidths=0.7)
+    x, y = (places[:, :2] + places[:, 2:]).T / 2
+    ignored = ~assignment.positive & ~assignment.negative
+    axes.scatter(x[ignored], y[ignored], s=12, c="grey", marker="x", linewidths=0.7)
     for slot in np.flatnonzero(truth.countable):
         colour, own = f"C{slot % 10}", assignment.positive & (assignment.index == slot)
         for box in places[own]:
             axes.add_patch(_outline(box, edgecolor=colour, linewidth=0.6, alpha=0.6))
-        axes.scatter(*centres[own].T, s=30, c=colour, edgecolors="white", linewidths=0.6, zorder=3)
+        axes.scatter(x[own], y[own], s=30, c=colour, edgecolors="white", linewidths=0.6, zorder=3)
         _tagged(axes, truth.boxes[slot], str(counts[slot] or "unmatched"), colour, "-" if counts[slot] else "--")
     return figure
 

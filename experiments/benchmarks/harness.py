@@ -22,7 +22,6 @@ class Peer:
     target: float
     prepare: Callable[..., Callable[[], Any]]
     answer: Callable[[Any], Any] = lambda result: result
-    gpu_target: float | None = None  # Where it differs from `target`.
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class Case:
     peers: Sequence[Peer]
     answer: Callable[[Any], Any] = lambda result: result
     tolerance: float = 1e-5
+    gpu_target: float | None = None  # Against the PyTorch peers on a GPU, in place of each peer's own target.
     on_host: bool = False  # Whether `ours` is plain Python, with nothing to compile or place on a device.
     draw_to_check: Callable[[np.random.Generator], tuple] | None = None  # If a peer's quirk fires on `draw`'s inputs.
 
@@ -93,7 +93,7 @@ def measure(case: Case, seconds: float) -> Result:
     ms, *theirs = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
     on_gpu = jax.default_backend() == "gpu"
     rows = [
-        {"peer": peer.name, "ms": peer_ms, "ratio": peer_ms / ms, "target": (on_gpu and peer.gpu_target) or peer.target}
+        {"peer": peer.name, "ms": peer_ms, "ratio": peer_ms / ms, "target": (on_gpu and case.gpu_target) or peer.target}
         for peer, peer_ms in zip(peers, theirs, strict=True)
     ]
     return Result(case.name, ms, compile_s, temporary / 1e6, rows, missing)

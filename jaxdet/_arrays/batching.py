@@ -61,6 +61,20 @@ def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = 
         return mapped(*jax.reshard((captured, leaves), specs))
 
 
+def per_image_held(function: Callable[..., T], rank: int, *trees: Any, loops: bool) -> T:
+    """`per_image` with no gradient. bfloat16 travels as bits, or a CPU would widen it all to cut out one image."""
+    leaves, structure = jax.tree.flatten(jax.lax.stop_gradient(trees))
+    narrow = [jnp.result_type(leaf) == jnp.bfloat16 for leaf in leaves]
+
+    def viewed(leaves: list[Array], dtype: Any) -> list[Array]:
+        return [leaf.view(dtype) if is_narrow else leaf for leaf, is_narrow in zip(leaves, narrow, strict=True)]
+
+    def one_image(leaves: list[Array]) -> T:
+        return function(*jax.tree.unflatten(structure, viewed(leaves, jnp.bfloat16)))
+
+    return per_image(one_image, rank, viewed(leaves, jnp.uint16), loops=loops)
+
+
 def _mesh_axis(leaves: list[Array], axis: int) -> Any:
     """The explicit mesh axis over which a batch axis is split, if any."""
     names = (jax.typeof(leaf).sharding.spec[axis] for leaf in leaves if leaf.ndim)

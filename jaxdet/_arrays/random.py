@@ -17,6 +17,11 @@ def typed(key: Keys) -> Array:
     return jax.random.wrap_key_data(key)
 
 
+def split_each(keys: Array, n: int) -> tuple[Array, ...]:
+    """From a key for each image, `n` such arrays of keys."""
+    return tuple(jax.vmap(lambda key: jax.random.split(key, n), out_axes=1)(keys))
+
+
 def image_keys(key: Keys, batch: tuple[int, ...]) -> Array:
     """A key for each image: the caller's own, or its one key split."""
     key = typed(key)

@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (UserError, OSError) as error:
         say(f"jaxdet: {error}", sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        say("jaxdet: interrupted", sys.stderr)
+    except KeyboardInterrupt as interruption:
+        say(": ".join(["jaxdet: interrupted", *interruption.args]), sys.stderr)
         return 130
     return 0

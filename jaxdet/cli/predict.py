@@ -47,11 +47,11 @@ def main(arguments: Sequence[str], started: float) -> None:
         raise UserError(f"{uses} pictures are called {name!r}, and results go by name; predict on them separately")
     samples = tuple(Sample.of(file.stem, file, file, image_size(file)) for file in files)
     recipe, class_names, category_ids, model = load_run(flags.run)
-    dataset, detect, parts = Dataset(class_names, samples, category_ids), jax.jit(recipe.detect), []
+    dataset, detect, parts = Dataset(class_names, samples, category_ids), recipe.detector(model), []
     folder = new_folder(flags.out, Path("predictions", recipe.name))
 
     for batch in dataset.batches(min(8, len(dataset)), image_size=recipe.image_size):
-        found = batch.restore(detect(model, recipe.prepare(batch.images)))
+        found = batch.restore(detect(batch.images))
         parts.append(jax.tree.map(lambda leaf, real=batch.mask: leaf[real], found))
     found = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
     limits = np.tile([sample.size[::-1] for sample in samples], 2)[:, None]

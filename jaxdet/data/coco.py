@@ -110,8 +110,10 @@ def read_coco(path: Path, split: str | None) -> Dataset:
         size = round(image.height or 0), round(image.width or 0)
         if min(size) <= 0 and picture:
             size = image_size(picture)
-        own = (column[start:end] for column in columns)
-        samples.append(Sample(image_name(image.file_name) or str(image.id), path, picture, size, *own, image.id))  # type: ignore[call-arg]
+        own: Any = (column[start:end] for column in columns)
+        samples.append(
+            Sample(image_name(image.file_name) or str(image.id), path, picture, size, *own)._replace(id=image.id)
+        )
     names = tuple(str(category.id if category.name is None else category.name) for category in categories)
     return Dataset(names, tuple(samples), tuple(category.id for category in categories))
 
@@ -136,7 +138,7 @@ def _join(annotations: list[_Annotation], field: str, items: Sequence[_Image | _
         if places.setdefault(str(item.id), place) != place:
             raise ValueError(f"the {field} {item.id!r} is defined twice")
     joined = np.array([places.get(str(getattr(one, field)), -1) for one in annotations], np.int32)
-    for place in np.flatnonzero(joined < 0):
+    for place in np.flatnonzero(joined < 0).tolist():
         raise ValueError(
             f"annotations[{place}] has the {field} {getattr(annotations[place], field)!r}, which is not defined"
         )

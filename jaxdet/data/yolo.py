@@ -75,11 +75,11 @@ def read_yolo(description: Path, split: str | None, image_sizes: Mapping[str, tu
     for folder, name in dict.fromkeys(item for entry in entries for item in _items(entry, root, description)):
         picture = by_stem(folder, False).get(name)
         source = by_stem(_twin(folder, "images", "labels"), True).get(name) or by_stem(folder, True).get(name)
-        if not picture and not source:
+        if not (file := source or picture):
             raise DataError(f"{folder}: has no picture or label file for {name!r}")
         size = image_size(picture) if picture else image_sizes.get(name)
         own, boxes, _ = read_rows(source, labels, size or (1, 1), scored=False) if source else ([], [], [])
-        samples.append(Sample.of(name, source or picture, picture, size, boxes, own))
+        samples.append(Sample.of(name, file, picture, size, boxes, own))
     if samples and all(sample.source == sample.image for sample in samples):
         raise DataError(f"{root}: found pictures but no label file, beside them or in a `labels` folder")
     return Dataset(tuple(names.values()), tuple(samples), tuple(names))

@@ -1,6 +1,7 @@
 """SSD (Liu et al. 2016)."""
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxdet._arrays.annotations import Scalar
@@ -58,7 +59,9 @@ def ssd_loss(
     truth, mask = in_play(truth, mask, image_weights, deltas.shape[-2])
     classes, deltas = softmax_classes(logits), masked(deltas, mask)
     boxes, scores = ssd_decode(widened(logits, mask, deltas), deltas, anchors, coder=coder)
-    assignment, target = supervise(matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask)
+    assignment, target = supervise(
+        matcher, truth, anchors=anchors, boxes=boxes, scores=scores.astype(jnp.result_type(logits, float)), mask=mask
+    )
 
     losses = softmax_losses(logits, target.labels, assignment.quality, mask)
     counted = assignment.positive | hard_negatives(losses, assignment, ratio=negative_ratio)

@@ -7,7 +7,7 @@ activation applied. One level makes YOLOv2, two make Tiny YOLO, and three make Y
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Inexact
 
 from jaxdet._arrays.annotations import ImageSize, Scalar
 from jaxdet._arrays.compiled import compiled
@@ -23,7 +23,7 @@ from jaxdet.structures.candidates import Anchors
 from jaxdet.structures.loss import Loss, Term
 from jaxdet.structures.truth import GroundTruth
 
-Output = Float[Array, "*#batch N channels"]
+Output = Inexact[Array, "*#batch N channels"]
 _cross_entropy = optax.sigmoid_binary_cross_entropy
 
 
@@ -61,7 +61,7 @@ def yolo_v3_loss(
         image_weights: `[...]`.
     """
     truth, mask = in_play(truth, mask, image_weights, output.shape[-2])
-    deltas, objectness, logits = split_output(output := masked(output, mask), class_weights)
+    deltas, objectness, logits = split_output(output := masked(output, mask), anchors, class_weights)
     boxes, scores = yolo_v3_decode(output, anchors, coder=coder)
     assignment, target = supervise(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask, image_size=image_size
@@ -76,16 +76,21 @@ def yolo_v3_loss(
         + _cross_entropy(y, jax.nn.sigmoid(ty))
         + ((w - tw) ** 2 + (h - th) ** 2) / 2
     )
-    classes = sigmoid_losses(
-        logits, target, lambda own: _cross_entropy(own, assignment.quality), mask=None, class_weights=class_weights
-    )
+    classes = class_losses(output, target, assignment.quality, class_weights)
     parts = {
         "location": Term(sum_of(errors * _smallness(target, image_size), target.mask), 1, lambda_coord),
         "object": Term(sum_of(jax.nn.softplus(-objectness), assignment.positive), 1),
         "no_object": Term(sum_of(jax.nn.softplus(objectness), assignment.negative), 1, lambda_noobj),
         "classification": Term(sum_of(classes, assignment.positive), 1),
     }
-    return finish(parts, assignment, truth, classes=logits.shape[-1], predictions=[output], image_weights=image_weights)
+    return finish(
+        parts,
+        assignment,
+        truth,
+        classes=logits.shape[-1],
+        predictions=(deltas, objectness, classes),
+        image_weights=image_weights,
+    )
 
 
 @compiled
@@ -112,7 +117,7 @@ def yolo_v2_loss(
     `iou_confidence`, 1. Darknet's early pull of all boxes towards their priors is left out.
     """
     truth, mask = in_play(truth, mask, image_weights, output.shape[-2])
-    deltas, objectness, logits = split_output(output := masked(output, mask), class_weights)
+    deltas, objectness, logits = split_output(output := masked(output, mask), anchors, class_weights)
     boxes, scores = yolo_v2_decode(output, anchors, coder=coder)
     assignment, target = supervise(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask, image_size=image_size
@@ -124,14 +129,24 @@ def yolo_v2_loss(
         jax.nn.sigmoid(objectness),
         jax.lax.stop_gradient(iou(boxes, target.boxes)) if iou_confidence else 1,
     )
-    classes = weighted(masked(-jax.nn.log_softmax(logits), one_hot(target.labels, logits.shape[-1])), class_weights)
+    classes = weighted(
+        masked(-jax.nn.log_softmax(logits.astype(deltas.dtype)), one_hot(target.labels, logits.shape[-1])),
+        class_weights,
+    )
     parts = {
         "location": Term(sum_of(errors.sum(-1) / 2 * _smallness(target, image_size), target.mask), 1, lambda_coord),
         "object": Term(sum_of((confidence - fit) ** 2 / 2, assignment.positive), 1, lambda_obj),
         "no_object": Term(sum_of(confidence**2 / 2, assignment.negative), 1, lambda_noobj),
         "classification": Term(sum_of(classes.sum(-1), assignment.positive), 1),
     }
-    return finish(parts, assignment, truth, classes=logits.shape[-1], predictions=[output], image_weights=image_weights)
+    return finish(
+        parts,
+        assignment,
+        truth,
+        classes=logits.shape[-1],
+        predictions=(deltas, objectness, classes),
+        image_weights=image_weights,
+    )
 
 
 @compiled
@@ -139,8 +154,10 @@ def yolo_v3_decode(
     output: Output, anchors: Anchors, *, coder: Coder = YoloCoder()
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes, and scores of objectness × class with a sigmoid for each class, ready for `postprocess`."""
-    deltas, objectness, logits = split_output(output)
-    return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness)[..., None] * jax.nn.sigmoid(logits)
+    deltas, objectness, logits = split_output(output, anchors)
+    return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness)[..., None] * jax.nn.sigmoid(
+        logits.astype(deltas.dtype)
+    )
 
 
 @compiled
@@ -148,18 +165,29 @@ def yolo_v2_decode(
     output: Output, anchors: Anchors, *, coder: Coder = YoloCoder()
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes, and scores of objectness × class with a softmax over the classes, ready for `postprocess`."""
-    deltas, objectness, logits = split_output(output)
-    return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness)[..., None] * jax.nn.softmax(logits)
+    deltas, objectness, logits = split_output(output, anchors)
+    return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness)[..., None] * jax.nn.softmax(
+        logits.astype(deltas.dtype)
+    )
 
 
-def split_output(output: Array, class_weights: ClassWeights = None) -> tuple[Array, Array, Array]:
-    """Deltas, objectness and class logits."""
+def split_output(output: Array, anchors: Anchors, class_weights: ClassWeights = None) -> tuple[Array, Array, Array]:
+    """Deltas and objectness in the anchors' float type, and the class logits in their own."""
     if (classes := output.shape[-1] - 5) < 1:
         raise ValueError(f"output: expected shape [..., N, 5 + C], got {output.shape}")
     if class_weights is not None and class_weights.shape[-1] != classes:
         raise ValueError(f"class_weights: expected shape [..., {classes}], got {class_weights.shape}")
-    deltas, objectness, logits = jnp.split(output, [4, 5], axis=-1)
-    return deltas, objectness[..., 0], logits
+    box = output[..., :5].astype(anchors.boxes.dtype)
+    return box[..., :4], box[..., 4], output[..., 5:]
+
+
+def class_losses(output: Array, target: GroundTruth, quality: Array, class_weights: ClassWeights) -> Array:
+    """Each candidate's cross-entropy over the classes. Giving five columns no weight saves cutting them off."""
+    shape = (*(1,) * (output.ndim - 2), output.shape[-1] - 5)
+    weights = jnp.ones(shape, quality.dtype) if class_weights is None else class_weights
+    weights = jnp.pad(weights, [(0, 0)] * (output.ndim - 2) + [(5, 0)])
+    shifted = target.replace(labels=target.labels + 5)
+    return sigmoid_losses(output, shifted, lambda own: _cross_entropy(own, quality), mask=None, class_weights=weights)
 
 
 def _smallness(target: GroundTruth, image_size: ImageSize) -> Array:

@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float
 
 from jaxdet._arrays.annotations import Scalar
@@ -10,8 +9,7 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import count, masked
 from jaxdet.boxes.overlap import iou
 from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.detectors.yolo_v3 import Output, split_output, yolo_v3_decode
-from jaxdet.losses.dense import sigmoid_losses
+from jaxdet.detectors.yolo_v3 import Output, class_losses, split_output, yolo_v3_decode
 from jaxdet.losses.regression import delta_losses
 from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, sum_of, supervise
 from jaxdet.matchers.ota import SimOTAMatcher
@@ -54,16 +52,18 @@ def yolox_loss(
         image_weights: `[...]`.
     """
     truth, mask = in_play(truth, mask, image_weights, output.shape[-2])
-    deltas, objectness, logits = split_output(output := masked(output, mask), class_weights)
+    deltas, objectness, logits = split_output(output := masked(output, mask), anchors, class_weights)
     boxes, scores = yolox_decode(output, anchors, coder=coder)
     assignment, target = supervise(
-        matcher, truth, anchors=anchors, boxes=boxes, scores=jnp.sqrt(jax.lax.stop_gradient(scores)), mask=mask
+        matcher,
+        truth,
+        anchors=anchors,
+        boxes=boxes,
+        scores=jnp.sqrt(jax.lax.stop_gradient(scores)).astype(jnp.result_type(logits, float)),
+        mask=mask,
     )
 
-    def own(logit: Array) -> Array:
-        return optax.sigmoid_binary_cross_entropy(logit, assignment.quality)
-
-    classes = sigmoid_losses(logits, target, own, mask=None, class_weights=class_weights)
+    classes = class_losses(output, target, assignment.quality, class_weights)
     found = jax.nn.softplus(jnp.where(assignment.positive, -objectness, objectness))
     positives = count(assignment.positive)
     parts = {
@@ -72,7 +72,14 @@ def yolox_loss(
         "objectness": Term(sum_of(found, assignment.positive | assignment.negative), positives),
         "classification": Term(sum_of(classes, target.mask), positives),
     }
-    return finish(parts, assignment, truth, classes=logits.shape[-1], predictions=[output], image_weights=image_weights)
+    return finish(
+        parts,
+        assignment,
+        truth,
+        classes=logits.shape[-1],
+        predictions=(deltas, objectness, classes),
+        image_weights=image_weights,
+    )
 
 
 @compiled

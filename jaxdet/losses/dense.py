@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Inexact, Int, Real
 
 from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.batching import per_image, take
+from jaxdet._arrays.batching import per_image, per_image_held, take
 from jaxdet._arrays.numerics import indices, masked, one_hot
 from jaxdet.losses.steps import CandidateMask, ClassWeights, weighted
 from jaxdet.structures.truth import GroundTruth
@@ -38,7 +38,8 @@ def column(values: Inexact[Array, "*batch N C"], labels: Int[Array, "*batch N"])
 
     if labels.ndim == 0:
         return one_image(values[None], labels[None])[0]
-    return per_image(one_image, labels.ndim - 1, values, labels)
+    bits = values.view(jnp.uint16) if values.dtype == jnp.bfloat16 else values  # As in `per_image_held`.
+    return per_image(one_image, labels.ndim - 1, bits, labels).view(values.dtype)
 
 
 @column.defjvp
@@ -152,7 +153,7 @@ def _focal_jvp(primals: tuple[Array, Any], tangents: tuple[Array, Any]) -> tuple
 @jax.custom_jvp
 def _background_sums(like: Array, logits: Array, *more: Any) -> Array:
     """An image at a time on a CPU, so that the temporaries stay small."""
-    return per_image(_background, logits.ndim - 2, like, logits, *more, loops=_is_large(logits))
+    return per_image_held(_background, logits.ndim - 2, like, logits, *more, loops=_is_large(logits))
 
 
 @_background_sums.defjvp
@@ -171,7 +172,7 @@ def softmax_moments(like: Array, logits: Inexact[Array, "*batch N bins"], mask: 
         odds = jnp.exp(logits - peak[:, None])
         return peak + jnp.log(odds.sum(-1)), (odds * _numbers(odds)).sum(-1) / odds.sum(-1)
 
-    return per_image(one_image, logits.ndim - 2, logits, mask, loops=_is_large(logits))
+    return per_image_held(one_image, logits.ndim - 2, logits, mask, loops=_is_large(logits))
 
 
 @softmax_moments.defjvp

@@ -84,7 +84,7 @@ class Analysis:
         partner[best.detection], missed[best.object] = best.object, False
         matrix, rows = np.zeros((background + 1, background + 1), int), (self.hit | self.wrong) & shown
         np.add.at(matrix, (np.append(self.objects.label, background)[partner[rows]], self.found.label[rows]), 1)
-        np.add.at(matrix, (self.objects.label[missed], background), 1)
+        matrix[:background, background] = np.bincount(self.objects.label[missed], minlength=background)
         return matrix
 
     def errors(self) -> dict[str, float]:

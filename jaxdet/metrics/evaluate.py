@@ -34,9 +34,11 @@ def evaluate(
     {'AP': 0.5, 'AP50': 0.5}
     """
     if isinstance(truth, Dataset):
+        class_names = truth.class_names if class_names is None else class_names
         if isinstance(detections, DetectionTable):
-            return score(detections, truth.objects, protocol, class_names or truth.class_names)
-        truth, class_names = truth.truth, class_names or truth.class_names
+            return score(detections, truth.objects, protocol, class_names)
+        truth.check_sizes()
+        truth = truth.truth
     return score(*tables(detections, truth), protocol, class_names)  # type: ignore[arg-type]
 
 

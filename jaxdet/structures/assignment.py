@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdet._arrays.batching import per_image, take
+from jaxdet._arrays.batching import per_image, per_image_held, take
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import masked
 from jaxdet._arrays.record import Record
@@ -117,7 +117,7 @@ Matcher = Callable[[Candidates, GroundTruth], Assignment]
 
 def match_images(one_image: Matcher, candidates: Candidates, truth: GroundTruth, *, loops: bool = True) -> Assignment:
     """Run a matcher written for one image over the batch. No gradient passes through it."""
-    return per_image(one_image, truth.mask.ndim - 1, *jax.lax.stop_gradient((candidates, truth)), loops=loops)
+    return per_image_held(one_image, truth.mask.ndim - 1, candidates, truth, loops=loops)
 
 
 def conclude(

@@ -56,7 +56,7 @@ class Candidates(Record):
     _: KW_ONLY
     anchors: AnyAnchors | None = None
     boxes: Float[Array, "*#batch N 4"] | None = None
-    scores: Float[Array, "*#batch N C"] | None = None
+    scores: Inexact[Array, "*#batch N C"] | None = None
     mask: Bool[Array, "*#batch N"] | None = None
     image_size: ImageSize | None = None
     logits: Inexact[Array, "*#batch N C"] | None = None
@@ -72,7 +72,8 @@ class Candidates(Record):
             values = jnp.moveaxis(table.at[:, labels].get(mode="clip"), 0, -1)
         else:
             values = table.at[rows, labels].get(mode="clip")
-        return values if self.logits is None else jax.nn.sigmoid(values.astype(self.places.dtype))
+        values = values.astype(self.places.dtype)
+        return values if self.logits is None else jax.nn.sigmoid(values)
 
     def levels(self) -> list[slice]:
         """Each level's candidates. Without `level_sizes` they are all one level."""

@@ -97,7 +97,9 @@ def _columns(name: str, padded: Detections | GroundTruth, **more: type) -> list[
             raise ValueError(f"{name}.{field}: expected shape {shape} to go with the mask, got {values.shape}")
         if dtype is not np.float64 and not np.can_cast(values.dtype, dtype, "same_kind"):
             raise ValueError(f"{name}.{field}: expected {np.dtype(dtype)}, got {values.dtype}")
-        column = values.reshape(mask.size, *shape[mask.ndim :]).compress(mask.ravel(), 0).astype(dtype, copy=False)
+        column: NDArray = (
+            values.reshape(mask.size, *shape[mask.ndim :]).compress(mask.ravel(), 0).astype(dtype, copy=False)
+        )
         unsound = (column < 0) | (column >= MAX_CLASSES) if field == "labels" else np.isnan(column)
         if unsound.any():
             place = np.argwhere(unsound)[0]

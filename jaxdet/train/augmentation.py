@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-import jax
 from jaxtyping import Array
 
+from jaxdet._arrays.random import split_each
 from jaxdet.data.augment import random_color, random_flip, random_scale_shift
 from jaxdet.structures.truth import GroundTruth
 
@@ -27,7 +27,7 @@ class Augmentation:
     """Brightness, contrast and saturation change by up to this share, and the hue by a tenth of it."""
 
     def __call__(self, key: Array, images: Array, truth: GroundTruth) -> tuple[Array, GroundTruth]:
-        keys = jax.random.split(key, 3)
+        keys = split_each(key, 3)
         images = random_color(
             keys[0], images, brightness=self.color, contrast=self.color, saturation=self.color, hue=self.color / 10
         )

@@ -1,89 +1,83 @@
 """The one training loop."""
 
-import itertools
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-import optax
-from jaxtyping import Array
+from jax.sharding import PartitionSpec as P
 
 from jaxdet._errors import UserError
+from jaxdet.train.checkpoints import Checkpoints
+from jaxdet.train.devices import AXIS, data_mesh, from_all, is_first, placed
 from jaxdet.train.recipe import Recipe, Source
+from jaxdet.train.step import Log, State, first_state, step_for
+from jaxdet.train.storage import by_path, filled
 
 _STEPS_PER_REPORT = 20  # Reading a loss waits for the device, so it is not done at every step.
+_TERMS = "log.terms."
 
 
-class State(NamedTuple):
-    """All that changes from step to step."""
+def fit(
+    recipe: Recipe,
+    source: Source,
+    report: Callable[[int, dict[str, float]], None],
+    checkpoints: Checkpoints | None = None,
+) -> tuple[Any, Log]:
+    """Train from the last checkpoint, or else a new model. `report` hears the step and the recent terms.
 
-    model: Any
-    optimizer: optax.OptState
-    step: Array
+    Returns:
+        The model, on the host, and the log of every step.
 
+    Raises:
+        KeyboardInterrupt: after saving, if the process was asked to stop.
+    """
+    state, history = _start(recipe, len(source.class_names), checkpoints)
+    mesh, done = data_mesh(), int(state.step)
+    if np.ptp(from_all([done])):
+        raise UserError("the processes see different checkpoints; to resume, all of them need the run's folder")
+    step, state, feed = step_for(recipe, source, mesh), placed(state, mesh, P()), source.feed(done)
 
-class Log(NamedTuple):
-    """What a step reports, or those of many steps stacked."""
-
-    terms: dict[str, Any]
-    objects: Any
-    unmatched: Any
-
-
-def optimizer_for(recipe: Recipe) -> optax.GradientTransformation:
-    """Muon for the hidden layers' kernels, on which it needs far fewer steps than Adam; Adam for the rest."""
-    warm_up = recipe.steps // 20 + 1
-    rise = optax.linear_schedule(recipe.learning_rate / warm_up, recipe.learning_rate, warm_up)
-    fall = optax.linear_schedule(recipe.learning_rate, 0, max(recipe.steps - warm_up, 1))
-    rate = optax.join_schedules([rise, fall], [warm_up])
-
-    def hidden_kernels(model: Any) -> Any:
-        matrix = optax.contrib.MuonDimensionNumbers()
-        return jax.tree.map_with_path(lambda path, _: matrix if path[-1].name == "kernel" else None, model)
-
-    muon = optax.contrib.muon(
-        rate, beta=0.9, weight_decay=0.05, muon_weight_dimension_numbers=hidden_kernels, consistent_rms=0.2
-    )
-    return optax.chain(optax.clip_by_global_norm(10.0), muon)
-
-
-def fit(recipe: Recipe, source: Source, report: Callable[[int, dict[str, float]], None]) -> tuple[Any, Log]:
-    """Train a new model, and return it with the log of every step. `report` hears the step and the recent terms."""
-    optimizer = optimizer_for(recipe)
-    model_key, data_key = jax.random.split(jax.random.key(recipe.seed))
-
-    @jax.jit
-    def start() -> State:
-        model = recipe.build(model_key, len(source.class_names))
-        return State(model, optimizer.init(model), jax.numpy.int32(0))
-
-    @partial(jax.jit, donate_argnums=0)
-    def step(state: State, fed: Any) -> tuple[State, Log]:
-        draw_key, loss_key = jax.random.split(jax.random.fold_in(data_key, state.step))
-        images, truth = source.draw(draw_key, fed)
-
-        def objective(model: Any) -> tuple[Array, Log]:
-            loss = recipe.loss(model, images, truth, loss_key)
-            return loss.total, Log(loss.terms, loss.objects.sum(), loss.unmatched.sum())
-
-        gradients, log = jax.grad(objective, has_aux=True)(state.model)
-        updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.model)
-        return State(optax.apply_updates(state.model, updates), optimizer_state, state.step + 1), log
-
-    state, feed, history = start(), source.feed(), []
-    for done in range(0, recipe.steps, _STEPS_PER_REPORT):
-        logs = []
-        for fed in itertools.islice(feed, min(_STEPS_PER_REPORT, recipe.steps - done)):
-            state, log = step(state, fed)
-            logs.append(log)
-        history.append(recent := jax.tree.map(lambda *values: np.stack(values), *jax.device_get(logs)))
-        _check_finite(recent, done)
-        report(done + len(logs), {name: float(values.mean()) for name, values in recent.terms.items()})
-    if not all(np.isfinite(weights).all() for weights in jax.tree.leaves(state.model)):
+    with _asked_to_stop() as asked:
+        while done < recipe.steps:
+            until_saving, logs = recipe.checkpoint_every - done % recipe.checkpoint_every, []
+            for _ in range(min(_STEPS_PER_REPORT, until_saving, recipe.steps - done)):
+                state, log = step(state, placed(next(feed), mesh, P(AXIS)))
+                logs.append(log)
+                if len(logs) > 1:  # At most two steps are under way, so that the host's batches do not pile up.
+                    logs[-2].objects.block_until_ready()
+            history.append(recent := jax.tree.map(lambda *values: np.stack(values), *jax.device_get(logs)))
+            _check_finite(recent, done)
+            done += len(logs)
+            report(done, {name: float(values.mean()) for name, values in recent.terms.items()})
+            stop = from_all([asked.is_set()]).any()
+            if checkpoints and is_first() and (stop or done % recipe.checkpoint_every == 0):
+                checkpoints.save(done, by_path({"state": state, "log": _joined(history)}))
+            if stop:
+                raise KeyboardInterrupt(
+                    f"saved step {done}; go on with --resume --out {checkpoints and checkpoints.run}"
+                )
+    model = jax.device_get(state.model)
+    if not all(np.isfinite(weights).all() for weights in jax.tree.leaves(model)):
         raise UserError("the weights are not finite after the last step; try a lower --learning-rate")
-    return recipe.completed(state.model, source), jax.tree.map(lambda *values: np.concatenate(values), *history)
+    return recipe.completed(model, source), _joined(history)
+
+
+def _start(recipe: Recipe, classes: int, checkpoints: Checkpoints | None) -> tuple[State, list[Log]]:
+    new = partial(first_state, recipe, classes)
+    if checkpoints is None or (saved := checkpoints.latest()) is None:
+        return jax.jit(new)(), []
+    terms = {path.removeprefix(_TERMS): values for path, values in saved.items() if path.startswith(_TERMS)}
+    state = filled({"state": jax.eval_shape(new)}, saved, checkpoints.folders[-1])["state"]
+    return state, [Log(terms, saved["log.objects"], saved["log.unmatched"])]
+
+
+def _joined(history: list[Log]) -> Log:
+    return jax.tree.map(lambda *values: np.concatenate(values), *history)
 
 
 def _check_finite(log: Log, steps_before: int) -> None:
@@ -91,3 +85,21 @@ def _check_finite(log: Log, steps_before: int) -> None:
     if not finite.all():
         step = steps_before + finite.argmin() + 1
         raise UserError(f"the loss is not finite at step {step}; try a lower --learning-rate")
+
+
+@contextmanager
+def _asked_to_stop() -> Iterator[threading.Event]:
+    """An event that the first Ctrl-C or SIGTERM sets. A second acts at once."""
+    asked = threading.Event()
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+
+    def note(number: int, _: Any) -> None:
+        asked.set()
+        signal.signal(number, before[number])
+
+    before: dict[int, Any] = {number: signal.signal(number, note) or signal.SIG_DFL for number in signals}
+    try:
+        yield asked
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -33,12 +33,14 @@ class Conv(eqx.Module):
         kernel = self.kernel.reshape(self.size, self.size, x.shape[-1], -1)
         padding = [((self.size - 1) // 2,) * 2] * 2
         layout = "NHWC", "HWIO", "NHWC"
-        x = jax.lax.conv_general_dilated(x, kernel, (self.stride,) * 2, padding, dimension_numbers=layout)
+        x = jax.lax.conv_general_dilated(
+            x.astype(kernel.dtype), kernel, (self.stride,) * 2, padding, dimension_numbers=layout
+        )
         return x + self.bias
 
     def linear(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         """A convolution of size 1 as the dense layer that it is."""
-        return x @ self.kernel + self.bias
+        return x.astype(self.kernel.dtype) @ self.kernel + self.bias
 
 
 class Readout(eqx.Module):
@@ -52,7 +54,7 @@ class Readout(eqx.Module):
         self.bias = bias
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        return x @ self.weight + self.bias
+        return x.astype(self.weight.dtype) @ self.weight + self.bias
 
 
 class Backbone(eqx.Module):

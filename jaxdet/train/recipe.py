@@ -3,11 +3,12 @@
 import dataclasses
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
+import jax
 import numpy as np
 from jaxtyping import Array
 
@@ -19,6 +20,7 @@ from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.suppression.postprocess import postprocess
 from jaxdet.train.augmentation import Augmentation
+from jaxdet.train.devices import Cluster
 from jaxdet.train.networks import FINEST_STRIDE
 
 MAX_SIDE = 4096
@@ -34,14 +36,14 @@ class Source(Protocol):
     @property
     def class_names(self) -> tuple[str, ...]: ...
 
-    def feed(self) -> Iterator[Any]:
-        """What the host hands to each step."""
+    def feed(self, start: int) -> Iterator[Any]:
+        """This process's rows of what the host hands to each step from `start` on."""
 
     def draw(self, key: Array, fed: Any) -> tuple[Any, GroundTruth]:
-        """A step's images and truth. It runs inside the compiled step."""
+        """An image and its truth for each key. It runs inside the compiled step."""
 
     def held_out(self) -> Iterator[Batch]:
-        """The evaluation images."""
+        """This process's share of the evaluation images."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Recipe(ABC):
     seed: int = 0
     """The same seed gives the same run."""
     batch_size: int | None = None
-    """Images in a step. By default 16 scenes, or 8 pictures from files."""
+    """Images in a step, over all devices. By default 16 scenes or 8 pictures, rounded up to suit the devices."""
     learning_rate: float = 0.006
     """The peak, between a short warm-up and a linear decay."""
     image_size: tuple[int, int] | None = None
@@ -73,6 +75,13 @@ class Recipe(ABC):
     """The network's channels."""
     levels: int | None = None
     """Levels of the feature pyramid, from stride 8 up. By default, enough to see the large objects whole."""
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    """What the network computes in. Its weights, and the loss, stay in float32."""
+    checkpoint_every: int = 1000
+    """Steps between checkpoints."""
+    resume: bool = False
+    """Go on with the run in --out from its last checkpoint, with its own settings."""
+    cluster: Cluster = dataclasses.field(default_factory=Cluster)
     scenes: SyntheticScenes = dataclasses.field(default_factory=SyntheticScenes)
     """The synthetic scenes."""
     augment: Augmentation = dataclasses.field(default_factory=Augmentation)
@@ -84,7 +93,7 @@ class Recipe(ABC):
 
     @abstractmethod
     def loss(self, model: Any, images: Any, truth: GroundTruth, key: Array) -> Loss:
-        """The loss of a batch."""
+        """The loss of a batch, with a key for each image."""
 
     @abstractmethod
     def detect(self, model: Any, images: Any) -> Detections:
@@ -102,6 +111,21 @@ class Recipe(ABC):
         """The model after any fitting that follows the last step."""
         return model
 
+    def working(self, model: Any) -> Any:
+        """The model in the type that it computes in."""
+        return jax.tree.map(lambda weights: weights.astype(self.dtype), model)
+
+    def detector(self, model: Any) -> Callable[[Any], Detections]:
+        """A function from a batch of images on the host to its detections there."""
+        detect, model = jax.jit(self.detect), jax.device_put(self.working(model))
+        return lambda images: jax.device_get(detect(model, self.prepare(images)))
+
+    def keys(self, step: Array | int) -> Array:
+        """One for each image of a step."""
+        return jax.random.split(
+            jax.random.fold_in(jax.random.split(jax.random.key(self.seed))[1], step), self.batch_size
+        )
+
     @property
     def strides(self) -> tuple[int, ...]:
         """Those of the feature pyramid."""
@@ -118,7 +142,8 @@ class Recipe(ABC):
         require(self.data is not None or not (self.split or self.eval_split), "--split and --eval-split need --data")
         require(self.data is None or scenes == SyntheticScenes(), "the --scenes flags cannot go with --data")
         require(self.learning_rate > 0, f"--learning-rate must be above 0, got {self.learning_rate}")
-        within(1, 10**9, steps=self.steps)
+        within(1, 10**9, steps=self.steps, checkpoint_every=self.checkpoint_every)
+        require(self.out is not None or not self.resume, "--resume needs --out, the folder of the run")
         within(0, 2**32 - 1, seed=self.seed)
         within(1, 2**16, batch_size=self.batch_size)
         within(4, 4096, width=self.width)
@@ -143,10 +168,15 @@ class Recipe(ABC):
         else:
             size = self.image_size or _image_size_for(dataset)
             large = float(np.percentile(object_sizes(dataset, size), 98))
+        devices = jax.device_count()
+        batch_size = self.batch_size or devices * math.ceil((8 if on_files else 16) / devices)
+        require(
+            batch_size % devices == 0, f"--batch-size must be a multiple of the {devices} devices, got {batch_size}"
+        )
         return dataclasses.replace(
             self,
             steps=self.steps or self.default_steps[on_files],
-            batch_size=self.batch_size or (8 if on_files else 16),
+            batch_size=batch_size,
             image_size=size,
             levels=self.levels or 1 + min(max(math.ceil(math.log2(large / (3 * FINEST_STRIDE))), 0), 4),
             scenes=scenes,

@@ -9,15 +9,17 @@ from typing import Any
 import jax
 
 from jaxdet._extras import needs_extra
-from jaxdet.data.dataset import Batch
 from jaxdet.metrics.accumulator import Accumulator
 from jaxdet.metrics.report import Report
 from jaxdet.plot import plot_detections, plot_losses
-from jaxdet.structures.detections import Detections
+from jaxdet.train.checkpoints import Checkpoints
+from jaxdet.train.devices import is_first
 from jaxdet.train.loop import fit
-from jaxdet.train.recipe import Recipe, Source
-from jaxdet.train.run_folder import create_run, save_weights, write_json
+from jaxdet.train.recipe import Recipe, Source, require
+from jaxdet.train.run_folder import Settings, new_folder, read_settings, resumed, write_json, write_settings
 from jaxdet.train.sources import FileSource, open_source
+from jaxdet.train.step import Log
+from jaxdet.train.storage import by_path, write_arrays
 
 with needs_extra("train"):
     from rich import progress
@@ -28,38 +30,55 @@ with needs_extra("train"):
 _PICTURES, _SHOWN_SCORE, _FAULTS_SHOWN = 6, 0.25, 10
 
 
-def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float | None = None) -> Path:
-    """Run a recipe, and return the folder of results. `started` is a `time.perf_counter()` to count seconds from."""
+def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float | None = None) -> None:
+    """Run a recipe. `started` is a `time.perf_counter()` to count seconds from."""
     started = started or time.perf_counter()
+    recipe.cluster.join()
+    stored = read_settings(recipe.out) if recipe.resume and (recipe.out / "settings.json").exists() else None
+    recipe = resumed(recipe, stored.recipe) if stored else recipe
+    if stored and (recipe.out / "metrics.json").exists():
+        say(f"The run in {recipe.out} has finished already")
+        return
     source = open_source(recipe)
-    recipe, names = source.recipe, source.class_names
-    adapted = recipe.adapted(source)
-    folder = create_run(recipe, names, source.training.category_ids if isinstance(source, FileSource) else None)
-    if isinstance(source, FileSource):
+    recipe, folder, adapted = source.recipe, recipe.out or Path(), source.recipe.adapted(source)
+    require(
+        not stored or stored.class_names == source.class_names,
+        f"{recipe.data}: its classes have changed since the run began",
+    )
+    if is_first() and not stored:
+        folder = new_folder(recipe.out, Path("runs", recipe.name))
+        ids = source.training.category_ids if isinstance(source, FileSource) else None
+        write_settings(folder, Settings(recipe, source.class_names, ids))
+    if is_first() and isinstance(source, FileSource):
         _describe(source, say)
-    with _progress_bar(recipe) as report:
-        model, log = fit(recipe, adapted, report)
-    save_weights(folder, model)
 
-    scores, batch, found = _evaluate(recipe, source, model)
-    shown = found.replace(mask=found.mask & (found.scores >= _SHOWN_SCORE))
-    pictures = jax.tree.map(lambda leaf: leaf[batch.mask][:_PICTURES], (batch.images, shown, batch.truth))
-    plot_detections(*pictures, class_names=names).savefig(folder / "detections.png")
-    plot_losses({"total": sum(log.terms.values()), **log.terms}).savefig(folder / "loss.png")
-    per_class = dict(zip(names, scores.per_class["AP50"].tolist(), strict=True))
-    metrics: dict[str, Any] = {
+    checkpoints = Checkpoints(folder) if is_first() or stored else None
+    with _progress_bar(recipe) as report:
+        model, log = fit(recipe, adapted, report, checkpoints)
+    if is_first():
+        write_arrays(folder / "weights", by_path(model))
+    scores, shown = _evaluate(recipe, source, model)
+    if is_first():
+        plot_detections(*shown, class_names=source.class_names).savefig(folder / "detections.png")
+        plot_losses({"total": sum(log.terms.values()), **log.terms}).savefig(folder / "loss.png")
+        metrics = _metrics(scores, log) | {"seconds": round(time.perf_counter() - started, 1)}
+        write_json(folder / "metrics.json", metrics)  # Last, since it marks the run as finished.
+        checkpoints.clear()
+        summary = (
+            "AP50 {AP50:.3f} and AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
+        )
+        say(summary.format(**metrics))
+        say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {folder}")
+
+
+def _metrics(scores: Report, log: Log) -> dict[str, Any]:
+    return {
         **scores.summary,
-        "AP50_per_class": per_class,
+        "AP50_per_class": dict(zip(scores.class_names, scores.per_class["AP50"].tolist(), strict=True)),
         "unmatched_share": float(log.unmatched.sum() / max(log.objects.sum(), 1)),
         "loss": float(sum(values[-20:].mean() for values in log.terms.values())),
-        "steps": recipe.steps,
-        "seconds": round(time.perf_counter() - started, 1),
+        "steps": len(log.objects),
     }
-    write_json(folder / "metrics.json", metrics)
-    summary = "AP50 {AP50:.3f} and AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
-    say(summary.format(**metrics))
-    say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {folder}")
-    return folder
 
 
 def _describe(source: FileSource, say: Callable[[str], None]) -> None:
@@ -85,18 +104,20 @@ def _progress_bar(recipe: Recipe) -> Iterator[Callable[[int, dict[str, float]], 
         bar.update(task, completed=step)
         line.plain = "  ".join(f"{name} {value:.3f}" for name, value in terms.items())
 
-    with Live(Group(bar, line), console=(console := Console())):
+    with Live(Group(bar, line), console=(console := Console(quiet=not is_first()))):
         yield report
     if not console.is_terminal:
         console.line()
 
 
-def _evaluate(recipe: Recipe, source: Source, model: Any) -> tuple[Report, Batch, Detections]:
-    """The scores on the held-out images, and the first batch with its detections."""
-    detect, accumulator = jax.jit(recipe.detect), Accumulator(class_names=source.class_names)
-    for number, batch in enumerate(source.held_out()):
-        found = jax.device_get(detect(model, recipe.prepare(batch.images)))
+def _evaluate(recipe: Recipe, source: Source, model: Any) -> tuple[Report, tuple]:
+    """The scores on the held-out images of all processes, and a few of this one's with their detections and truth."""
+    detect, accumulator, shown = recipe.detector(model), Accumulator(class_names=source.class_names), ()
+    for batch in source.held_out():
+        found = detect(batch.images)
         accumulator.update(batch.restore(found), batch.original, mask=batch.mask, image_ids=batch.index)
-        if number == 0:
-            first = batch, found
-    return accumulator.report(), *first
+        sure = found.replace(mask=found.mask & (found.scores >= _SHOWN_SCORE))
+        shown = shown or jax.tree.map(
+            lambda leaf, real=batch.mask: leaf[real][:_PICTURES], (batch.images, sure, batch.truth)
+        )
+    return accumulator.all_gather().report(), shown

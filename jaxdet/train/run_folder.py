@@ -3,29 +3,35 @@
 import dataclasses
 import itertools
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from jaxdet._arrays.record import as_tuples
-from jaxdet._extras import needs_extra
 from jaxdet._text import as_json
 from jaxdet.data.errors import reading
 from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.train.augmentation import Augmentation
 from jaxdet.train.recipe import Recipe, require
 from jaxdet.train.recipes import RECIPES
-
-with needs_extra("train"):
-    import orbax.checkpoint as ocp
+from jaxdet.train.storage import filled, read_arrays
 
 FORMAT_VERSION = 1
+_NOT_STORED = "out", "resume", "cluster"  # They say where and how a command runs, and nothing about the run.
+
+
+class Settings(NamedTuple):
+    """What settings.json holds."""
+
+    recipe: Recipe
+    class_names: tuple[str, ...]
+    category_ids: tuple[int, ...] | None
 
 
 class Run(NamedTuple):
-    """A finished run. `recipe.detect(model, images)` gives its detections."""
+    """A finished run. `recipe.detector(model)` maps a batch of images to its detections."""
 
     recipe: Recipe
     class_names: tuple[str, ...]
@@ -39,55 +45,66 @@ def new_folder(chosen: Path | None, default: Path) -> Path:
         default.parent.mkdir(exist_ok=True)
         numbered = (default.with_name(f"{default.name}-{number}") for number in itertools.count(2))
         return next(filter(_made, itertools.chain([default], numbered)))
-    empty = _made(chosen) or (chosen.is_dir() and not any(chosen.iterdir()))
+    empty = _made(chosen) or (chosen.is_dir() and all(path.suffix == ".partial" for path in chosen.iterdir()))
     require(empty, f"{chosen} already exists and is not an empty folder; choose another --out")
     return chosen
 
 
-def create_run(recipe: Recipe, class_names: tuple[str, ...], category_ids: tuple[int, ...] | None) -> Path:
-    """Claim a folder that holds no earlier run, and write the settings into it."""
-    folder = new_folder(recipe.out, Path("runs", recipe.name))
-    settings = dataclasses.asdict(recipe) | {"out": folder}
+def write_json(path: Path, values: dict[str, Any]) -> None:
+    """Write a file whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(as_json(values, indent=2) + "\n")
+    partial.replace(path)
+
+
+def write_settings(folder: Path, settings: Settings) -> None:
+    """Write settings.json."""
+    recipe, class_names, category_ids = settings
+    flags = {name: value for name, value in dataclasses.asdict(recipe).items() if name not in _NOT_STORED}
     header = {
         "format_version": FORMAT_VERSION,
         "recipe": recipe.name,
         "class_names": class_names,
         "category_ids": category_ids,
     }
-    write_json(folder / "settings.json", header | settings)
-    return folder
+    write_json(folder / "settings.json", header | flags | {"data": recipe.data and recipe.data.resolve()})
 
 
-def write_json(path: Path, values: dict[str, Any]) -> None:
-    """Write a new file."""
-    with path.open("x", encoding="utf-8") as file:
-        file.write(as_json(values, indent=2) + "\n")
+def read_settings(folder: Path) -> Settings:
+    """Read settings.json."""
+    with reading(folder / "settings.json", KeyError, TypeError, AttributeError):
+        flags = _tuples(json.loads((folder / "settings.json").read_bytes()))
+        if (version := flags.pop("format_version")) > FORMAT_VERSION:
+            raise ValueError(f"has format version {version}, and this jaxdet reads up to {FORMAT_VERSION}; upgrade it")
+        kind, class_names, category_ids = (
+            RECIPES[flags.pop("recipe")],
+            flags.pop("class_names"),
+            flags.pop("category_ids"),
+        )
+        flags["data"] = flags["data"] and Path(flags["data"])
+        flags["scenes"], flags["augment"] = (
+            SyntheticScenes(**_tuples(flags["scenes"])),
+            Augmentation(**flags["augment"]),
+        )
+        return Settings(kind(**flags), class_names, category_ids)
 
 
-def save_weights(folder: Path, model: Any) -> None:
-    """Write the weights, each under its path in the model."""
-    with ocp.StandardCheckpointer() as checkpointer:
-        checkpointer.save(folder.resolve() / "weights", jax.device_get(_by_path(model)))
+def resumed(given: Recipe, stored: Recipe) -> Recipe:
+    """The stored recipe, to be run as `given` says. Other flags may be repeated or left out, but not changed."""
+    require(given.name == stored.name, f"{given.out} holds a run of {stored.name}, not of {given.name}")
+    given = dataclasses.replace(given, data=given.data and given.data.resolve())
+    flags, defaults, before = (dict(_flags(dataclasses.asdict(recipe))) for recipe in (given, type(given)(), stored))
+    for name, value in flags.items():
+        kept = name.partition(".")[0] in _NOT_STORED or value in (defaults[name], before[name])
+        require(kept, f"--{name.replace('_', '-')} was {before[name]} in {given.out}, and cannot change on resuming")
+    return dataclasses.replace(stored, **{name: getattr(given, name) for name in _NOT_STORED})
 
 
 def load_run(folder: Path | str) -> Run:
     """Open a folder that `jaxdet train` wrote."""
-    folder = Path(folder)
-    with reading(folder / "settings.json", KeyError, TypeError):
-        settings = json.loads((folder / "settings.json").read_bytes())
-        if (version := settings.pop("format_version")) > FORMAT_VERSION:
-            raise ValueError(f"has format version {version}, and this jaxdet reads up to {FORMAT_VERSION}; upgrade it")
-        kind, class_names = RECIPES[settings.pop("recipe")], tuple(settings.pop("class_names"))
-        category_ids = as_tuples(settings.pop("category_ids"))
-        paths: dict[str, Any] = {name: settings[name] and Path(settings[name]) for name in ("data", "out")}
-        scenes = SyntheticScenes(**_tuples(settings.pop("scenes")))
-        augment = Augmentation(**settings.pop("augment"))
-        recipe = kind(**_tuples(settings) | paths, scenes=scenes, augment=augment)
-    shapes = jax.eval_shape(lambda: recipe.build(jax.random.key(0), len(class_names)))
-    with reading(folder / "weights", KeyError), ocp.StandardCheckpointer() as checkpointer:
-        weights = checkpointer.restore(folder.resolve() / "weights", jax.tree.map(_blank, _by_path(shapes)))
-    model = jax.tree.unflatten(jax.tree.structure(shapes), [weights[path] for path in _by_path(shapes)])
-    return Run(recipe, class_names, category_ids, jax.device_put(model))
+    settings, weights = read_settings(Path(folder)), Path(folder, "weights")
+    shapes = jax.eval_shape(lambda: settings.recipe.build(jax.random.key(0), len(settings.class_names)))
+    return Run(*settings, jax.device_put(filled(shapes, read_arrays(weights), weights)))
 
 
 def _made(folder: Path) -> bool:
@@ -98,14 +115,10 @@ def _made(folder: Path) -> bool:
     return True
 
 
-def _by_path(model: Any) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(model)
-    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+def _flags(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        yield from _flags(value, f"{name}.") if isinstance(value, dict) else [(prefix + name, value)]
 
 
-def _blank(shape: jax.ShapeDtypeStruct) -> np.ndarray:
-    return np.empty(shape.shape, shape.dtype)
-
-
-def _tuples(settings: dict[str, Any]) -> dict[str, Any]:
-    return {name: as_tuples(value) for name, value in settings.items()}
+def _tuples(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: as_tuples(value) for name, value in values.items()}

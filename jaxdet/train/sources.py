@@ -12,6 +12,7 @@ from jaxtyping import Array
 from jaxdet.data.dataset import Batch, Dataset
 from jaxdet.data.read import read_dataset
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.train.devices import own_rows
 from jaxdet.train.recipe import Recipe, letterboxed, require
 
 HELD_OUT_SCENES = 1024
@@ -28,15 +29,17 @@ class SceneSource:
     def class_names(self) -> tuple[str, ...]:
         return self.recipe.scenes.class_names
 
-    def feed(self) -> Iterator[None]:
+    def feed(self, start: int) -> Iterator[None]:
         return itertools.repeat(None)
 
     def draw(self, key: Array, fed: None) -> tuple[Array, GroundTruth]:
-        return self.recipe.scenes(key, self.recipe.batch_size)
+        return self.recipe.scenes(key)
 
     def held_out(self) -> Iterator[Batch]:
         keys = jax.random.split(jax.random.fold_in(jax.random.key(0), 2**31), HELD_OUT_SCENES)
-        for index in np.arange(HELD_OUT_SCENES).reshape(-1, _EVALUATION_BATCH):
+        for index in np.arange(HELD_OUT_SCENES).reshape(-1, _EVALUATION_BATCH)[
+            jax.process_index() :: jax.process_count()
+        ]:
             images, truth = jax.device_get(self.recipe.scenes(keys[index]))
             yield Batch(images, truth, np.ones(len(index), bool), index, np.ones((len(index), 2)), truth)
 
@@ -53,15 +56,23 @@ class FileSource:
     def class_names(self) -> tuple[str, ...]:
         return self.training.class_names
 
-    def feed(self) -> Iterator[Batch]:
+    def feed(self, start: int) -> Iterator[tuple]:
         recipe = self.recipe
-        return self.training.batches(recipe.batch_size, image_size=recipe.image_size, seed=recipe.seed, epochs=None)
+        order: dict[str, Any] = {
+            "seed": recipe.seed,
+            "epochs": None,
+            "start": start,
+            "rows": own_rows(recipe.batch_size),
+        }
+        batches = self.training.batches(recipe.batch_size, image_size=recipe.image_size, **order)
+        return ((batch.images, batch.truth) for batch in batches)
 
     def draw(self, key: Array, fed: Any) -> tuple[Array, GroundTruth]:
-        return self.recipe.augment(key, fed.images, fed.truth)
+        return self.recipe.augment(key, *fed)
 
     def held_out(self) -> Iterator[Batch]:
-        return self.evaluation.batches(self.recipe.batch_size, image_size=self.recipe.image_size)
+        size = self.recipe.batch_size
+        return self.evaluation.batches(size, image_size=self.recipe.image_size, rows=own_rows(size))
 
 
 def open_source(recipe: Recipe) -> SceneSource | FileSource:

@@ -91,7 +91,7 @@ class Transformer(eqx.Module):
         spots = jnp.stack(centres(grid_cells((1, 1), (features.shape[1], features.shape[2])).boxes), -1)
 
         def decode(pixels: Array) -> tuple[Array, Array]:
-            x, boxes, outputs = self.queries, jax.nn.sigmoid(self.boxes), []
+            x, boxes, outputs = self.queries, jax.nn.sigmoid(self.boxes.astype(spots.dtype)), []
             for layer in self.layers:
                 x, logits, boxes = layer(x, boxes, pixels, spots)
                 outputs.append((logits, boxes))

@@ -22,12 +22,14 @@ def test_the_loss_of_one_batch_falls_and_the_model_detects(name, monkeypatch):
         monkeypatch.setattr(selective_search, "segmentation", lambda: None)
         monkeypatch.setattr(selective_search, "_regions", lambda image: WINDOWS)
     source = open_source(RECIPES[name](steps=20, width=8, levels=1, batch_size=4, learning_rate=0.01))
-    monkeypatch.setattr(type(source), "draw", lambda self, key, fed: self.recipe.scenes(jax.random.key(0), 4))
+    monkeypatch.setattr(type(source), "draw", lambda self, key, fed: self.recipe.scenes(jax.random.key(0), len(key)))
     model, log = fit(source.recipe, source.recipe.adapted(source), lambda *_: None)
     total = sum(log.terms.values())
     assert total[-4:].mean() < 0.9 * total[:4].mean()
     images = next(source.held_out()).images
-    assert jax.eval_shape(source.recipe.detect, model, source.recipe.prepare(images)).boxes.shape == (
+    assert jax.eval_shape(
+        source.recipe.detect, source.recipe.working(model), source.recipe.prepare(images)
+    ).boxes.shape == (
         len(images),
         100,
         4,

@@ -1,5 +1,6 @@
 """SSD, RetinaNet and the RPN, against torchvision's own methods."""
 
+import dataclasses
 from functools import cache
 from types import SimpleNamespace
 
@@ -147,3 +148,4 @@ CASES = [
         answer=lambda found: [boxes[mask] for boxes, mask in zip(found.boxes, found.mask, strict=True)],
     ),
 ]
+CASES = [dataclasses.replace(case, gpu_target=3) for case in CASES]

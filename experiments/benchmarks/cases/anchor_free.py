@@ -1,5 +1,6 @@
 """Today's assigners and YOLOv8's loss, on 16 images of 8,400 points and 80 classes."""
 
+import dataclasses
 import os
 from functools import partial
 from types import SimpleNamespace
@@ -156,3 +157,4 @@ CASES = [
         lambda assignment: list(slots(assignment)),
     ),
 ]
+CASES = [dataclasses.replace(case, gpu_target=3) for case in CASES]

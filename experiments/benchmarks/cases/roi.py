@@ -42,7 +42,7 @@ def roi_case(name, target, *, gradient, **their_settings):
         return [result.movedim(1, -1).squeeze(0) for result in results]
 
     label = f"{name}{' and gradient' if gradient else ''}, 512 boxes on 50×50×256"
-    return Case(label, draw, ours, [Peer("torchvision", target, torchvision, channels_last)])
+    return Case(label, draw, ours, [Peer("torchvision", target, torchvision, channels_last)], gpu_target=2)
 
 
 CASES = [

@@ -36,6 +36,13 @@ def nms_case(n: int, threshold: float = 0.5, limit: int | None = None, target: f
     )
 
 
+def torchvision_batch(boxes, scores):
+    from torchvision.ops import nms
+
+    images = list(zip(tensor(boxes), tensor(scores), strict=True))
+    return finished(lambda: [nms(*image, 0.5) for image in images])
+
+
 def torchvision_postprocess(boxes, scores):
     from torchvision.ops import batched_nms
 
@@ -55,6 +62,13 @@ def ragged(found):
 
 CASES = [
     *(nms_case(n) for n in (1000, 5000, 20000)),
+    Case(
+        "nms 16×5,000",
+        lambda rng: tuple(map(np.stack, zip(*(inputs.clustered(rng, 5000) for _ in range(16)), strict=True))),
+        jaxdet.nms,
+        [Peer("torchvision", 2, torchvision_batch)],
+        answer=lambda kept: [index[mask] for index, mask in zip(kept.index, kept.mask, strict=True)],
+    ),
     nms_case(12000, 0.7, 2000, target=10),
     Case(
         "postprocess 16×8,400×80",

@@ -1,5 +1,6 @@
 """YOLOv1's matching, loss and gradient."""
 
+import dataclasses
 from functools import cache, partial
 
 import jax
@@ -49,3 +50,4 @@ CASES = [
         [Peer("PyTorch", 5, partial(pytorch, False)), Peer("torch.compile", 2, partial(pytorch, True))],
     )
 ]
+CASES = [dataclasses.replace(case, gpu_target=3) for case in CASES]

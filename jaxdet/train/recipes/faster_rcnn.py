@@ -8,6 +8,7 @@ import equinox as eqx
 import jax
 from jaxtyping import Array
 
+from jaxdet._arrays.random import split_each
 from jaxdet.data.dataset import Dataset
 from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss, sample_rois
 from jaxdet.detectors.rpn import rpn_loss, rpn_proposals
@@ -53,7 +54,7 @@ class FasterRcnn(Dense):
         )
 
     def loss(self, model: Network, images: Array, truth: GroundTruth, key: Array) -> Loss:
-        keys, (features, logits, deltas, proposals) = jax.random.split(key), self._propose(model, images)
+        keys, (features, logits, deltas, proposals) = split_each(key, 2), self._propose(model, images)
         rpn = rpn_loss(
             logits, deltas, self.anchors, truth, key=keys[0], samples=self.proposals, beta=1 / 9, **self.matching()
         )

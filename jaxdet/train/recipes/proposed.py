@@ -5,6 +5,7 @@ import itertools
 from abc import ABC
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -16,6 +17,7 @@ from jaxdet.data.augment import random_flip
 from jaxdet.data.dataset import Batch, Dataset
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train import selective_search
+from jaxdet.train.devices import own_rows
 from jaxdet.train.recipe import Recipe, Source, within
 
 
@@ -72,20 +74,19 @@ class _Pool:
     def class_names(self) -> tuple[str, ...]:
         return self.source.class_names
 
-    def feed(self) -> Iterator[tuple[Regions, GroundTruth]]:
-        recipe, draw, fresh = self.recipe, jax.jit(self.source.draw), self.source.feed()
-        rng, key = np.random.default_rng(recipe.seed), jax.random.key(recipe.seed)
-        for step in itertools.count():
-            rows = np.arange(recipe.batch_size)
-            if step * recipe.batch_size >= recipe.pool:
-                rows = rng.integers(len(self.items), size=recipe.batch_size)
-            else:
-                if step * recipe.batch_size == len(self.items):
-                    images, truth = draw(jax.random.fold_in(key, step), next(fresh))
-                    batch = jax.device_get((recipe.prepare(images), truth))
-                    self.items.extend(jax.tree.map(lambda leaf, row=row: leaf[row], batch) for row in rows)
-                rows += step * recipe.batch_size
-            yield jax.tree.map(lambda *leaves: np.stack(leaves), *(self.items[row] for row in rows))
+    def feed(self, start: int) -> Iterator[tuple[Regions, GroundTruth]]:
+        recipe, draw, rows = self.recipe, jax.jit(self.source.draw), own_rows(self.recipe.batch_size)
+        size, batches = rows.stop - rows.start, -(-recipe.pool // recipe.batch_size)
+        fresh = self.source.feed(len(self.items) // size)
+        for step in itertools.count(start):
+            for filling in range(len(self.items) // size, min(step + 1, batches)):
+                images, truth = draw(recipe.keys(2**30 + filling)[rows], next(fresh))  # Keys that no step has.
+                batch = jax.device_get((recipe.prepare(images), truth))
+                self.items.extend(jax.tree.map(itemgetter(row), batch) for row in range(size))
+            # Each row of a batch draws on that row of earlier ones, so that the number of processes changes nothing.
+            earlier = np.random.default_rng([recipe.seed, step]).integers(batches, size=recipe.batch_size)[rows]
+            places = (step if step < batches else earlier) * size + np.arange(size)
+            yield jax.tree.map(lambda *leaves: np.stack(leaves), *(self.items[place] for place in places))
 
     def draw(self, key: Array, fed: tuple[Regions, GroundTruth]) -> tuple[Regions, GroundTruth]:
         (pixels, boxes, mask), truth = fed

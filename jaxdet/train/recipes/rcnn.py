@@ -18,6 +18,7 @@ from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.train.devices import from_all, own_rows
 from jaxdet.train.networks import FINEST_STRIDE, Backbone, Readout, RoiHead
 from jaxdet.train.recipe import Source
 from jaxdet.train.recipes.proposed import Proposed, Regions
@@ -78,10 +79,10 @@ class Rcnn(Proposed):
             target = assignment.gather(truth)
             return model(regions.images, rois), DeltaCoder().encode(target.boxes, rois), target.labels, target.mask
 
-        batches = itertools.islice(source.feed(), min(_REGRESSION_BATCHES, self.steps))
-        parts = [examples(model, jax.random.key(step), fed) for step, fed in enumerate(batches)]
+        batches = itertools.islice(source.feed(0), min(_REGRESSION_BATCHES, self.steps))
+        parts = [examples(model, self.keys(step)[own_rows(self.batch_size)], fed) for step, fed in enumerate(batches)]
         features, deltas, labels, mask = (
-            jnp.asarray(np.concatenate(np.concatenate(column))) for column in zip(*parts, strict=True)
+            jnp.asarray(from_all(np.concatenate(np.concatenate(column)))) for column in zip(*parts, strict=True)
         )
         fitted = rcnn_regressors(features, deltas, labels, classes=len(model.regressors), ridge=_RIDGE, mask=mask)
         return eqx.tree_at(lambda model: model.regressors, model, fitted)

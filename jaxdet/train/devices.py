@@ -1,0 +1,74 @@
+"""The devices and processes that share a run."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental.multihost_utils import process_allgather
+from jax.sharding import AxisType, Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+from jaxdet._errors import UserError
+
+T = TypeVar("T")
+AXIS = "data"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """For several hosts, start the same command on each, with its own --cluster.process-id."""
+
+    coordinator: str | None = None
+    """HOST:PORT, at which process 0 listens."""
+    processes: int = 1
+    """How many there are."""
+    process_id: int = 0
+    """This one's number, from 0."""
+
+    def join(self) -> None:
+        """Meet the other processes. It must come before any other use of JAX."""
+        if self == Cluster():
+            return
+        host, _, port = (self.coordinator or "").rpartition(":")
+        if not (host and port.isdecimal() and 0 <= self.process_id < self.processes):
+            raise UserError(
+                "several hosts need --cluster.coordinator HOST:PORT, and a process id under --cluster.processes"
+            )
+        jax.distributed.initialize(
+            self.coordinator,
+            self.processes,
+            self.process_id,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=self.coordinator,
+        )
+
+
+def data_mesh() -> Mesh:
+    """All devices along one explicit axis, those of each process together."""
+    devices = sorted(jax.devices(), key=lambda device: (device.process_index, device.id))
+    return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Explicit,))
+
+
+def own_rows(batch_size: int) -> slice:
+    """This process's part of every batch."""
+    owners = np.array([device.process_index for device in data_mesh().devices]).repeat(batch_size // jax.device_count())
+    (rows,) = np.nonzero(owners == jax.process_index())
+    return slice(int(rows[0]), int(rows[-1]) + 1)
+
+
+def placed(tree: T, mesh: Mesh, spec: P) -> T:
+    """Global arrays from each process's own: its rows if `spec` splits the batch, or else equal copies."""
+    return jax.tree.map(
+        lambda leaf: jax.make_array_from_process_local_data(NamedSharding(mesh, spec), np.asarray(leaf)), tree
+    )
+
+
+def from_all(values: Any) -> np.ndarray:
+    """Every process's `values`, joined along the first axis."""
+    return np.asarray(values) if jax.process_count() == 1 else process_allgather(np.asarray(values), tiled=True)
+
+
+def is_first() -> bool:
+    """Whether this is the process that speaks and writes."""
+    return jax.process_index() == 0

@@ -1,0 +1,81 @@
+"""One compiled step of training, with the batch split over all devices."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.sharding import Mesh
+from jax.sharding import PartitionSpec as P
+from jaxtyping import Array
+
+from jaxdet._arrays.random import split_each
+from jaxdet.train.devices import AXIS
+from jaxdet.train.recipe import Recipe, Source
+
+
+class State(NamedTuple):
+    """All that changes from step to step."""
+
+    model: Any
+    optimizer: optax.OptState
+    step: Array
+
+
+class Log(NamedTuple):
+    """What a step reports, or those of many steps stacked."""
+
+    terms: dict[str, Any]
+    objects: Any
+    unmatched: Any
+
+
+def optimizer_for(recipe: Recipe) -> optax.GradientTransformation:
+    """Muon for the hidden layers' kernels, on which it needs far fewer steps than Adam; Adam for the rest."""
+    warm_up = recipe.steps // 20 + 1
+    rise = optax.linear_schedule(recipe.learning_rate / warm_up, recipe.learning_rate, warm_up)
+    fall = optax.linear_schedule(recipe.learning_rate, 0, max(recipe.steps - warm_up, 1))
+
+    def hidden_kernels(model: Any) -> Any:
+        matrix = optax.contrib.MuonDimensionNumbers()
+        return jax.tree.map_with_path(lambda path, _: matrix if path[-1].name == "kernel" else None, model)
+
+    rate, settings = (
+        optax.join_schedules([rise, fall], [warm_up]),
+        {"beta": 0.9, "weight_decay": 0.05, "consistent_rms": 0.2},
+    )
+    muon = optax.contrib.muon(rate, muon_weight_dimension_numbers=hidden_kernels, **settings)
+    return optax.chain(optax.clip_by_global_norm(10.0), muon)
+
+
+def first_state(recipe: Recipe, classes: int) -> State:
+    """A new model, from the recipe's seed."""
+    model = recipe.build(jax.random.split(jax.random.key(recipe.seed))[0], classes)
+    return State(model, optimizer_for(recipe).init(model), jnp.int32(0))
+
+
+def step_for(recipe: Recipe, source: Source, mesh: Mesh) -> Callable[[State, Any], tuple[State, Log]]:
+    """From the state and what the host feeds to the next state. Devices exchange only sums.
+
+    Each image has its own key, so that the run does not depend on how many devices there are.
+    """
+
+    def on_device(state: State, keys: Array, fed: Any) -> tuple[State, Log]:
+        draw_keys, loss_keys = split_each(keys, 2)
+        images, truth = source.draw(draw_keys, fed)
+
+        def objective(model: Any) -> tuple[Array, Log]:
+            loss = recipe.loss(recipe.working(model), images, truth, loss_keys).psum(AXIS)
+            return loss.total, Log(loss.terms, loss.objects, loss.unmatched)
+
+        # Each device differentiates its own copy, so that the sum over devices is taken once, and in float32.
+        gradients, log = jax.grad(objective, has_aux=True)(jax.lax.pcast(state.model, AXIS, to="varying"))
+        updates, optimizer = optimizer_for(recipe).update(jax.lax.psum(gradients, AXIS), state.optimizer, state.model)
+        return State(optax.apply_updates(state.model, updates), optimizer, state.step + 1), log
+
+    def step(state: State, fed: Any) -> tuple[State, Log]:
+        keys = jax.reshard(recipe.keys(state.step), jax.NamedSharding(mesh, P(AXIS)))
+        return jax.shard_map(on_device, mesh=mesh, in_specs=(P(), P(AXIS), P(AXIS)), out_specs=P())(state, keys, fed)
+
+    return jax.jit(step, donate_argnums=0)
