@@ -87,10 +87,8 @@ def crops(crop, **options):
 
 
 def pyramid(s):
-    maps, levels = (
-        [s.images, s.images[..., ::2, ::2, :]],
-        {"strides": (1, 2), "canonical_stride": 2, "canonical_size": 12},
-    )
+    maps = [s.images, s.images[..., ::2, ::2, :]]
+    levels = {"strides": (1, 2), "canonical_stride": 2, "canonical_size": 12}
     return jd.pyramid_roi_align(maps, s.boxes, output_size=2, sampling_ratio=1, mask=s.mask, **levels)
 
 
@@ -139,11 +137,9 @@ def detr(s):
 
 
 def fusion(s):
-    boxes, scores, mask = (
-        jnp.stack([s.boxes, s.boxes + 1], -3),
-        jnp.stack([s.scores[..., 0], s.scores[..., 1]], -2),
-        jnp.stack([s.mask] * 2, -2),
-    )
+    boxes = jnp.stack([s.boxes, s.boxes + 1], -3)
+    scores = jnp.stack([s.scores[..., 0], s.scores[..., 1]], -2)
+    mask = jnp.stack([s.mask] * 2, -2)
     return jd.weighted_boxes_fusion(boxes, scores, mask.astype(jnp.int32), mask=mask, max_outputs=9)
 
 

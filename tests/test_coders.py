@@ -44,10 +44,8 @@ def test_equal_to_torchvision():
     from torchvision.models.detection._utils import BoxCoder
 
     rng, weights = np.random.default_rng(0), (10.0, 10.0, 5.0, 5.0)
-    (boxes, anchors), deltas = (
-        random_boxes(rng, 2, 50) + np.float32([0, 0, 1, 1]),
-        np.float32(rng.normal(0, 15, (50, 4))),
-    )
+    (boxes, anchors) = random_boxes(rng, 2, 50) + np.float32([0, 0, 1, 1])
+    deltas = np.float32(rng.normal(0, 15, (50, 4)))
     ours, theirs = DeltaCoder(weights), BoxCoder(weights)
     same_loss(
         lambda *x: (ours.encode(*x) ** 2).mean(), lambda *x: (theirs.encode_single(*x) ** 2).mean(), boxes, anchors

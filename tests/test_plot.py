@@ -8,10 +8,8 @@ from tests.helpers import found, one_image
 
 
 def test_an_assignment_shows_who_got_nothing():
-    candidates, truth = (
-        jaxdet.Candidates(anchors=jaxdet.point_anchors((32, 32), [8])),
-        one_image([[0, 0, 16, 16], [21, 21, 27, 27]]),
-    )
+    candidates = jaxdet.Candidates(anchors=jaxdet.point_anchors((32, 32), [8]))
+    truth = one_image([[0, 0, 16, 16], [21, 21, 27, 27]])
     figure = plot.plot_assignment(np.zeros((32, 32, 3)), candidates, truth, jaxdet.FCOSMatcher()(candidates, truth))
     assert [text.get_text() for text in figure.axes[0].texts] == ["4", "unmatched"]
     assert figure.axes[0].collections[1].get_offsets().tolist() == [[4, 4], [12, 4], [4, 12], [12, 12]]

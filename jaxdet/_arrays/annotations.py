@@ -64,3 +64,8 @@ def is_static(annotation: Any) -> bool:
     if get_origin(annotation) in (Union, UnionType, tuple):
         return all(is_static(member) for member in get_args(annotation))
     return annotation in (int, bool, str, NoneType, ...) or get_origin(annotation) is Literal
+
+
+def holds_static_tuple(annotation: Any) -> bool:
+    """Whether it is static and may be a tuple."""
+    return is_static(annotation) and any(get_origin(member) is tuple for member in alternatives(annotation))

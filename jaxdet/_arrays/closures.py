@@ -47,11 +47,8 @@ def _swapped(tree: Any, swap: Callable[[Array], Array], within: tuple) -> Any:
 
     leaves, structure = jax.tree.flatten(tree)
     changed = list(map(one, leaves))
-    return (
-        tree
-        if all(new is old for new, old in zip(changed, leaves, strict=True))
-        else jax.tree.unflatten(structure, changed)
-    )
+    unchanged = all(new is old for new, old in zip(changed, leaves, strict=True))
+    return tree if unchanged else jax.tree.unflatten(structure, changed)
 
 
 def _cell(cell: CellType, swap: Callable[[Array], Array], within: tuple) -> CellType:

@@ -8,8 +8,9 @@ from typing import Any, TypeVar, cast
 import jax
 import numpy as np
 
-from jaxdet._arrays.annotations import is_behaviour, is_static
+from jaxdet._arrays.annotations import holds_static_tuple, is_behaviour, is_static
 from jaxdet._arrays.checks import conform
+from jaxdet._arrays.record import as_tuples
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,18 +33,23 @@ def compiled(function: F, refine: Callable[[dict[str, Any]], dict[str, Any]] = l
         return function(**conform(values, annotations | refine(values)))
 
     jitted = jax.jit(checked, static_argnames=[name for name in annotations if is_static(annotations[name])])
-    if not callables:
+    # What jit cannot take as it is: code, and a list where a static tuple is meant.
+    adapters: dict[str, Callable[[Any], Any]] = {
+        name: as_tuples for name in annotations if holds_static_tuple(annotations[name])
+    }
+    adapters |= dict.fromkeys(callables, _frozen)
+    if not adapters:
         return cast(F, jitted)
-    positions = {list(annotations).index(name) for name in callables}
+    by_position = {place: adapters[name] for place, name in enumerate(annotations) if name in adapters}
 
     @functools.wraps(function)
-    def with_callables(*args: Any, **kwargs: Any) -> Any:
+    def adapted(*args: Any, **kwargs: Any) -> Any:
         return jitted(
-            *(_frozen(value) if position in positions else value for position, value in enumerate(args)),
-            **{name: _frozen(value) if name in callables else value for name, value in kwargs.items()},
+            *(by_position[place](value) if place in by_position else value for place, value in enumerate(args)),
+            **{name: adapters[name](value) if name in adapters else value for name, value in kwargs.items()},
         )
 
-    return cast(F, with_callables)
+    return cast(F, adapted)
 
 
 @jax.tree_util.register_static

@@ -1,6 +1,7 @@
 """Arithmetic whose values and gradients stay finite."""
 
 import functools
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -84,3 +85,15 @@ def ranking_key(scores: Array, eligible: Array) -> Array:
     """Scores for `top_k`: -inf means ineligible and nothing else, and the two zeros tie."""
     scores = jnp.where(scores == 0, 0, jnp.where(scores == -jnp.inf, jnp.finfo(scores.dtype).min, scores))
     return jnp.where(eligible, scores, -jnp.inf)
+
+
+def odd_series(x: Array, sign: int, digits_per_term: float) -> Array:
+    """x ± x³/3 + x⁵/5 ± ...: atanh for a `sign` of 1 and atan for -1, to the full precision of small `x`.
+
+    Unlike XLA's own `atan2` and `log1p`, it vectorises well on a CPU, and is several times as fast.
+    """
+    terms, square = math.ceil((jnp.finfo(x.dtype).precision + 1) / digits_per_term), sign * x**2
+    rest = jnp.zeros_like(x)
+    for k in reversed(range(terms)):
+        rest = rest * square + 1 / (2 * k + 1)
+    return x * rest

@@ -36,5 +36,5 @@ class Record:
 
 
 def as_tuples(value: Any) -> Any:
-    """JSON's lists as the tuples that they were."""
+    """Lists, at any depth, as tuples."""
     return tuple(map(as_tuples, value)) if isinstance(value, list) else value

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import safe_divide
+from jaxdet._arrays.numerics import odd_series, safe_divide
 from jaxdet.boxes.geometry import box_area, centres, corners, extent, has_nan, sides
 
 Overlap = Callable[[Array, Array], Array]
@@ -122,5 +122,7 @@ def _hull(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _slant(boxes: Array) -> Array:
+    """atan(w / h) − π/4, by way of half that angle, whose tangent is at most 0.42. A point has w / h = 0."""
     width, height = sides(boxes)
-    return jnp.arctan2(width, jnp.where(width + height == 0, 1, height))
+    tangent = 2 * safe_divide(width, width + height) - 1
+    return 2 * odd_series(tangent / (1 + jnp.sqrt(1 + tangent**2)), -1, 0.76)

@@ -158,9 +158,8 @@ def mosaic(
             jnp.arange(side, dtype=size.dtype) >= at for side, at in zip(images.shape[1:3], meeting, strict=True)
         )
         upper, lower = (jnp.where(right[None, :, None], tiles[i + 1], tiles[i]) for i in (0, 2))
-        return jnp.where(below[:, None, None], lower, upper), jax.tree.map(
-            lambda leaf: jax.lax.collapse(leaf, 0, 2), truth
-        )
+        image = jnp.where(below[:, None, None], lower, upper)
+        return image, jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), truth)
 
     return per_image(one_mosaic, len(batch) - 1, image_keys(key, batch[:-1]), images, truth)
 

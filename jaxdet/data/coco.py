@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +20,15 @@ with needs_extra("train"):
     import msgspec
 
 Number = Annotated[float, msgspec.Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
-Box = tuple[Number, Number, Number, Number]
+
+
+class Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    """`[x, y, w, h]`. As tuples, half a million of them would keep the garbage collector busy."""
+
+    x: Number
+    y: Number
+    width: Number
+    height: Number
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -71,7 +80,9 @@ def encode(results: list[Result]) -> bytes:
 
 def corners_of(boxes: Sequence[Box]) -> tuple[NDArray, NDArray]:
     """`(x, y, w, h)` rows as corners, and their areas from the sides as written."""
-    rows = np.fromiter(itertools.chain.from_iterable(boxes), float, 4 * len(boxes)).reshape(-1, 4)
+    rows = np.fromiter(
+        itertools.chain.from_iterable(map(msgspec.structs.astuple, boxes)), float, 4 * len(boxes)
+    ).reshape(-1, 4)
     area = np.maximum(rows[:, 2], 0) * np.maximum(rows[:, 3], 0)
     rows[:, 2:] += rows[:, :2]
     return rows, area
@@ -133,15 +144,14 @@ def _choose(path: Path, split: str | None) -> Path:
 
 
 def _join(annotations: list[_Annotation], field: str, items: Sequence[_Image | _Category]) -> NDArray[np.int32]:
-    places: dict[str, int] = {}
+    places: dict[int | str, int] = {}
     for place, item in enumerate(items):
-        if places.setdefault(str(item.id), place) != place:
+        if places.setdefault(item.id, place) != place:
             raise ValueError(f"the {field} {item.id!r} is defined twice")
-    joined = np.array([places.get(str(getattr(one, field)), -1) for one in annotations], np.int32)
+    as_text, wanted = {str(key): place for key, place in places.items()}, list(map(attrgetter(field), annotations))
+    joined = np.array([places[key] if key in places else as_text.get(str(key), -1) for key in wanted], np.int32)
     for place in np.flatnonzero(joined < 0).tolist():
-        raise ValueError(
-            f"annotations[{place}] has the {field} {getattr(annotations[place], field)!r}, which is not defined"
-        )
+        raise ValueError(f"annotations[{place}] has the {field} {wanted[place]!r}, which is not defined")
     return joined
 
 

@@ -64,18 +64,8 @@ class Sample(NamedTuple):
     ) -> "Sample":
         """From lists, with no crowds."""
         boxes, no = np.array(boxes, np.float64).reshape(-1, 4), np.zeros(len(labels), bool)
-        return cls(
-            name,
-            source,
-            image,
-            size,
-            boxes,
-            np.array(labels, np.int32),
-            areas(boxes),
-            no,
-            no | np.array(difficult, bool),
-            areas(boxes),
-        )
+        labels, difficult = np.array(labels, np.int32), no | np.array(difficult, bool)
+        return cls(name, source, image, size, boxes, labels, areas(boxes), no, difficult, areas(boxes))
 
 
 class Fault(NamedTuple):

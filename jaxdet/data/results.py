@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -60,7 +59,7 @@ def write_coco_results(path: str | PathLike[str], detections: Detections | Detec
         detections: `[images, K]` in the data set's order and the images' own pixels, or what `read_detections` gives.
         dataset: gives the ids and names.
     """
-    from jaxdet.data.coco import Result, encode
+    from jaxdet.data.coco import Box, Result, encode
 
     if isinstance(detections, Detections):
         if np.shape(detections.mask)[:-1] != (len(dataset),):
@@ -69,15 +68,13 @@ def write_coco_results(path: str | PathLike[str], detections: Detections | Detec
     if detections.label.max(initial=-1) >= len(dataset.class_names):
         raise ValueError(f"detections.labels: expected 0..{len(dataset.class_names) - 1}, got {detections.label.max()}")
     ids = [sample.name if sample.id is None else sample.id for sample in dataset.samples]
-    boxes, categories = (
-        np.c_[detections.boxes[:, :2], np.diff(detections.boxes.reshape(-1, 2, 2), axis=1)[:, 0]],
-        dataset.category_ids,
-    )
+    boxes = np.c_[detections.boxes[:, :2], np.diff(detections.boxes.reshape(-1, 2, 2), axis=1)[:, 0]]
+    categories = dataset.category_ids
     rows = zip(
         *(column.tolist() for column in (detections.image, boxes, detections.score, detections.label)), strict=True
     )
     results = [
-        Result(ids[i], box, score, categories[c] if categories else c, dataset.class_names[c])
+        Result(ids[i], Box(*box), score, categories[c] if categories else c, dataset.class_names[c])
         for i, box, score, c in rows
     ]
     with Path(path).open("xb") as file:
@@ -107,9 +104,13 @@ def _image_finder(dataset: Dataset) -> Callable[[Any], int]:
         (int(sample.name), place) for place, sample in enumerate(dataset.samples) if not ids and sample.name.isdecimal()
     ]
     find = _finder("image", keys + [(own, place) for own, place in ids.items() if isinstance(own, int)])
-    return lambda key: (
-        ids[key] if key in ids else find(key if isinstance(key, int) or key in names else image_name(key))
-    )
+
+    def place_of(key: int | str) -> int:
+        if key in ids:
+            return ids[key]
+        return find(key if isinstance(key, int) or key in names else image_name(key))
+
+    return place_of
 
 
 def _class_finder(dataset: Dataset) -> Callable[[Hashable], int]:
@@ -131,15 +132,15 @@ def _read_coco(path: Path, dataset: Dataset) -> DetectionTable:
     from jaxdet.data.coco import Result, corners_of, decode
 
     results = decode(path, list[Result])
-    images, boxes, scores, ids, names = (list(map(attrgetter(name), results)) for name in Result.__struct_fields__)
+    images = [one.image_id for one in results]
+    classes = [one.category_id if one.category_name is None else one.category_name for one in results]
     with reading(path):
-        if dataset.category_ids is None and None in names:
+        if dataset.category_ids is None and not all(isinstance(own, str) for own in classes):
             raise ValueError("the truth's classes have no ids to join by, so each result needs a category_name")
-        classes = [own if name is None else name for own, name in zip(ids, names, strict=True)] if any(names) else ids
         image, label = _looked_up(images, _image_finder(dataset)), _looked_up(classes, _class_finder(dataset))
-        if np.isnan(score := np.array(scores, float)).any():
+        if np.isnan(score := np.array([one.score for one in results], float)).any():
             raise ValueError(f"result {np.isnan(score).argmax() + 1}: the score is not a number")
-    return DetectionTable(image, label, *corners_of(boxes), score)
+    return DetectionTable(image, label, *corners_of([one.bbox for one in results]), score)
 
 
 def _read_devkit(path: Path, image_of: Callable[[Any], int], label_of: Callable[[Any], int]) -> DetectionTable:

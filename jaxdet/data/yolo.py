@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     names: dict[int, str]
     root: Path
     splits: dict[str, list[str]]
+    keypoints: bool = False  # Whether what follows a row's box is keypoints, and no polygon.
 
 
 def description_in(folder: Path) -> Path | None:
@@ -42,10 +43,8 @@ def layout_of(description: Path) -> Layout:
     if description.suffix.lower() not in (".yaml", ".yml"):
         root = root.parent if root.name == "labels" else root
         splits = {file.stem: [file.name] for file in files_in(root, {".txt"}) if file.stem in _SPLITS}
-        splits = splits or {
-            name: [f"{at}{name}"] for at in ("", "images/") for name in _SPLITS if (root / at / name).is_dir()
-        }
-        return Layout(dict(enumerate(line for _, line in lines_of(description))), root, splits)
+        folders = {name: [at + name] for at in ("", "images/") for name in _SPLITS if (root / at / name).is_dir()}
+        return Layout(dict(enumerate(line for _, line in lines_of(description))), root, splits or folders)
     with needs_extra("train"):
         import yaml
 
@@ -58,14 +57,13 @@ def layout_of(description: Path) -> Layout:
             raise ValueError("expected `names`, as a list or as a map from number to name")
         base = root / "".join(_texts(settings, "path"))
         splits = {name: entries for name in _SPLITS if (entries := _texts(settings, name))}
-        return Layout(
-            dict(sorted((int(key), name) for key, name in names.items())), base if base.is_dir() else root, splits
-        )
+        names = dict(sorted((int(key), name) for key, name in names.items()))
+        return Layout(names, base if base.is_dir() else root, splits, "kpt_shape" in settings)
 
 
 def read_yolo(description: Path, split: str | None, image_sizes: Mapping[str, tuple[int, int]]) -> Dataset:
     """Read one split, or all. A picture with no label file has no objects."""
-    names, root, splits = layout_of(description)
+    names, root, splits, keypoints = layout_of(description)
     if split is not None and split not in splits:
         raise DataError(f"{description}: has no split {split!r}; it has {', '.join(splits) or 'none'}")
     entries = splits[split] if split else [entry for own in splits.values() for entry in own] or ["."]
@@ -78,19 +76,22 @@ def read_yolo(description: Path, split: str | None, image_sizes: Mapping[str, tu
         if not (file := source or picture):
             raise DataError(f"{folder}: has no picture or label file for {name!r}")
         size = image_size(picture) if picture else image_sizes.get(name)
-        own, boxes, _ = read_rows(source, labels, size or (1, 1), scored=False) if source else ([], [], [])
+        fields = 5 if keypoints else None
+        own, boxes, _ = read_rows(source, labels, size or (1, 1), fields=fields) if source else ([], [], [])
         samples.append(Sample.of(name, file, picture, size, boxes, own))
     if samples and all(sample.source == sample.image for sample in samples):
         raise DataError(f"{root}: found pictures but no label file, beside them or in a `labels` folder")
     return Dataset(tuple(names.values()), tuple(samples), tuple(names))
 
 
-def read_rows(path: Path, labels: Mapping[int, int], size: tuple[int, int], *, scored: bool) -> tuple[list, list, list]:
+def read_rows(
+    path: Path, labels: Mapping[int, int], size: tuple[int, int], *, scored: bool = False, fields: int | None = None
+) -> tuple[list, list, list]:
     """The labels, pixel boxes and scores in rows of `class cx cy w h` or a polygon, and then any score."""
     own, boxes, scores = [], [], []
     for line_number, line in lines_of(path):
         with reading(f"{path}: line {line_number}"):
-            key, *values = map(number, line.split())
+            key, *values = map(number, line.split()[:fields])
             if key not in labels:
                 raise ValueError(f"class {key:g} is not among the truth's {len(labels)} named classes")
             scores += [values.pop()] if scored and values else []
@@ -109,9 +110,8 @@ def read_rows(path: Path, labels: Mapping[int, int], size: tuple[int, int], *, s
 
 def is_about_an_image(file: Path) -> bool:
     """Whether a file is a picture or its rows, and not one of the lists and notes that lie beside them."""
-    note = (
-        file.name.lower() in _NAME_FILES or file.stem in _SPLITS or file.stem.lower().startswith(("readme", "license"))
-    )
+    name = file.name.lower()
+    note = name in _NAME_FILES or file.stem in _SPLITS or name.startswith(("readme", "license"))
     return file.suffix.lower() != ".txt" or not note
 
 

@@ -15,7 +15,16 @@ from jaxdet.boxes.overlap import giou, iou
 from jaxdet.coders import Rows
 from jaxdet.losses.dense import SoftmaxWeights, softmax_classes, softmax_losses, softmax_weights
 from jaxdet.losses.elementwise import smooth_l1_loss
-from jaxdet.losses.steps import CandidateMask, ImageWeights, finish, in_play, sum_of, supervise, weighted
+from jaxdet.losses.steps import (
+    CandidateMask,
+    ImageWeights,
+    check_class_weights,
+    finish,
+    in_play,
+    sum_of,
+    supervise,
+    weighted,
+)
 from jaxdet.matchers.hungarian import HungarianMatcher
 from jaxdet.structures.assignment import Matcher
 from jaxdet.structures.loss import Loss, Term
@@ -76,18 +85,14 @@ def detr_loss(
     assignment, target = supervise(matcher, truth, boxes=corners, scores=scores, mask=mask, image_size=image_size)
 
     classes, counted = scores.shape[-1], assignment.positive | assignment.negative
-    wanted = (
-        masked(jax.lax.stop_gradient(iou(corners, target.boxes)), target.mask) if iou_targets else assignment.quality
-    )
+    wanted = jax.lax.stop_gradient(iou(corners, target.boxes)) if iou_targets else assignment.quality
     objects = jnp.maximum(count(truth.countable), count(assignment.positive))
     if class_loss is None:
-        weights = softmax_weights(class_weights, target.labels, target.mask, classes) * jnp.where(
-            target.mask, 1, no_object_weight
-        )
+        weights = softmax_weights(class_weights, target.labels, target.mask, classes)
+        weights *= jnp.where(target.mask, 1, no_object_weight)
         losses, normalizer = weights * softmax_losses(logits, target.labels, wanted, None), sum_of(weights, counted)
     else:
-        if class_weights is not None and class_weights.shape[-1] != classes:
-            raise ValueError(f"class_weights: expected shape [..., {classes}], got {class_weights.shape}")
+        check_class_weights(class_weights, classes)
         targets = jnp.where(one_hot(target.labels, classes), wanted[..., None], 0)
         losses, normalizer = weighted(class_loss(logits, targets), class_weights).sum(-1), objects
     errors = boxes - convert_boxes(normalize_boxes(target.boxes, image_size), "xyxy", "cxcywh")

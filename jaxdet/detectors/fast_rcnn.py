@@ -123,11 +123,9 @@ def fast_rcnn_loss(
 
     losses = softmax_losses(logits, target.labels, assignment.quality, mask)
     weights = softmax_weights(class_weights, target.labels, assignment.positive, classes)
-    own = (
-        deltas
-        if deltas.ndim == rois.ndim
-        else jnp.stack([column(d, target.labels) for d in jnp.unstack(deltas, axis=-1)], -1)
-    )
+    own = deltas
+    if deltas.ndim > rois.ndim:
+        own = jnp.stack([column(part, target.labels) for part in jnp.unstack(deltas, axis=-1)], -1)
     counted = assignment.positive | assignment.negative
     parts = {
         "classification": Term(sum_of(weights * losses, counted), count(counted)),

@@ -1,7 +1,6 @@
 """The region proposal network (Ren et al. 2015). Its `logits` are `[..., N]`, or `[..., N, 1]` as a head gives them."""
 
 from functools import partial
-from itertools import accumulate
 
 import jax
 import jax.numpy as jnp
@@ -116,25 +115,20 @@ def rpn_proposals(
         Best first, with probabilities as scores and all labels 0. `truncated` says that either cap cut something.
     """
     check_at_least(0, per_level=per_level, max_proposals=max_proposals)
-    sizes = as_anchors(anchors).level_sizes or (deltas.shape[-2],)
-    taken = [min(per_level, size) for size in sizes]
+    levels = as_anchors(anchors).levels()
 
     def one_image(logits: Array, deltas: Array, anchors: Anchors, image_size: Array, mask: CandidateMask) -> Detections:
         def decoded(deltas: Array, anchors: Anchors) -> Array:
             return clip_boxes(coder.decode(deltas, anchors), image_size)
 
         width, height = sides(decoded(deltas, anchors))
-        keys = masked(
-            ranking_key(logits, (width >= min_size) & (height >= min_size) & ~jnp.isnan(logits)), mask, -jnp.inf
-        )
-        starts = list(accumulate(sizes, initial=0))
-        index = jnp.concatenate(
-            [a + top_k(keys[a:b], k)[1] for a, b, k in zip(starts, starts[1:], taken, strict=False)]
-        )
-        levels = jnp.concatenate([jnp.full(k, level, jnp.int32) for level, k in enumerate(taken)])
+        eligible = (width >= min_size) & (height >= min_size) & ~jnp.isnan(logits)
+        keys = ranking_key(logits, masked(eligible, mask))
+        chosen = [level.start + top_k(keys[level], min(per_level, len(keys[level])))[1] for level in levels]
+        index, labels = jnp.concatenate(chosen), jnp.concatenate([0 * own + level for level, own in enumerate(chosen)])
         boxes, best = decoded(*take((deltas, anchors), index)), take(keys, index)
         kept = nms(
-            boxes, best, iou_threshold=iou_threshold, labels=levels, mask=best > -jnp.inf, max_outputs=max_proposals
+            boxes, best, iou_threshold=iou_threshold, labels=labels, mask=best > -jnp.inf, max_outputs=max_proposals
         )
         boxes, scores, index = (
             masked(leaf, kept.mask) for leaf in take((boxes, jax.nn.sigmoid(best), index), kept.index)

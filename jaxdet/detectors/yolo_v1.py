@@ -20,7 +20,16 @@ from jaxdet._arrays.numerics import argmax, indices, masked, one_hot, safe_sqrt,
 from jaxdet.anchors import grid_cells
 from jaxdet.boxes.geometry import centres, corners, from_centres, per_corner, sides
 from jaxdet.boxes.overlap import iou
-from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, supervise, weighted
+from jaxdet.losses.steps import (
+    CandidateMask,
+    ClassWeights,
+    ImageWeights,
+    check_class_weights,
+    finish,
+    in_play,
+    supervise,
+    weighted,
+)
 from jaxdet.matchers.grid import GridMatcher
 from jaxdet.structures.assignment import Assignment, Matcher
 from jaxdet.structures.candidates import Anchors, Candidates
@@ -213,8 +222,7 @@ def _split(
     if classes < 1 or channels * sharers % boxes:
         layout = f"{boxes}*(5 + C)" if classes_per_box else f"{boxes}*5 + C"
         raise ValueError(f"output: expected shape [..., rows, columns, {layout}], got {output.shape}")
-    if class_weights is not None and class_weights.shape[-1] != classes:
-        raise ValueError(f"class_weights: expected shape [..., {classes}], got {class_weights.shape}")
+    check_class_weights(class_weights, classes)
     if mask is not None and mask.shape[-1] != n:
         raise ValueError(f"mask: expected shape [..., {n}], one for each predictor, got {mask.shape}")
     predictors, scores = jnp.split(regrouped(output, 3, n // sharers, 5 * sharers + classes), [5 * sharers], axis=-1)

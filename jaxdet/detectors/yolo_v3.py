@@ -16,7 +16,17 @@ from jaxdet.boxes.geometry import box_area, corners, normalize_boxes
 from jaxdet.boxes.overlap import iou
 from jaxdet.coders import Coder, Rows, YoloCoder
 from jaxdet.losses.dense import sigmoid_losses
-from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, sum_of, supervise, weighted
+from jaxdet.losses.steps import (
+    CandidateMask,
+    ClassWeights,
+    ImageWeights,
+    check_class_weights,
+    finish,
+    in_play,
+    sum_of,
+    supervise,
+    weighted,
+)
 from jaxdet.matchers.prior import PriorMatcher
 from jaxdet.structures.assignment import Matcher
 from jaxdet.structures.candidates import Anchors
@@ -67,30 +77,19 @@ def yolo_v3_loss(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask, image_size=image_size
     )
 
-    (x, y, w, h), (tx, ty, tw, th) = (
-        corners(deltas),
-        corners(jax.lax.stop_gradient(coder.encode(target.boxes, anchors))),
-    )
-    errors = (
-        _cross_entropy(x, jax.nn.sigmoid(tx))
-        + _cross_entropy(y, jax.nn.sigmoid(ty))
-        + ((w - tw) ** 2 + (h - th) ** 2) / 2
-    )
-    classes = class_losses(output, target, assignment.quality, class_weights)
+    (x, y, w, h) = corners(deltas)
+    (tx, ty, tw, th) = corners(jax.lax.stop_gradient(coder.encode(target.boxes, anchors)))
+    errors = _cross_entropy(x, jax.nn.sigmoid(tx)) + _cross_entropy(y, jax.nn.sigmoid(ty))
+    errors += ((w - tw) ** 2 + (h - th) ** 2) / 2
+    losses = class_losses(output, target, assignment.quality, class_weights)
     parts = {
         "location": Term(sum_of(errors * _smallness(target, image_size), target.mask), 1, lambda_coord),
         "object": Term(sum_of(jax.nn.softplus(-objectness), assignment.positive), 1),
         "no_object": Term(sum_of(jax.nn.softplus(objectness), assignment.negative), 1, lambda_noobj),
-        "classification": Term(sum_of(classes, assignment.positive), 1),
+        "classification": Term(sum_of(losses, assignment.positive), 1),
     }
-    return finish(
-        parts,
-        assignment,
-        truth,
-        classes=logits.shape[-1],
-        predictions=(deltas, objectness, classes),
-        image_weights=image_weights,
-    )
+    classes, predictions = logits.shape[-1], (deltas, objectness, losses)
+    return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
 
 
 @compiled
@@ -125,28 +124,18 @@ def yolo_v2_loss(
 
     wanted = jax.lax.stop_gradient(coder.encode(target.boxes, anchors))
     errors = (jax.nn.sigmoid(deltas[..., :2]) - jax.nn.sigmoid(wanted[..., :2])) ** 2 + (deltas - wanted)[..., 2:] ** 2
-    confidence, fit = (
-        jax.nn.sigmoid(objectness),
-        jax.lax.stop_gradient(iou(boxes, target.boxes)) if iou_confidence else 1,
-    )
-    classes = weighted(
-        masked(-jax.nn.log_softmax(logits.astype(deltas.dtype)), one_hot(target.labels, logits.shape[-1])),
-        class_weights,
-    )
+    confidence = jax.nn.sigmoid(objectness)
+    fit = jax.lax.stop_gradient(iou(boxes, target.boxes)) if iou_confidence else 1
+    surprises = -jax.nn.log_softmax(logits.astype(deltas.dtype))
+    losses = weighted(masked(surprises, one_hot(target.labels, logits.shape[-1])), class_weights)
     parts = {
         "location": Term(sum_of(errors.sum(-1) / 2 * _smallness(target, image_size), target.mask), 1, lambda_coord),
         "object": Term(sum_of((confidence - fit) ** 2 / 2, assignment.positive), 1, lambda_obj),
         "no_object": Term(sum_of(confidence**2 / 2, assignment.negative), 1, lambda_noobj),
-        "classification": Term(sum_of(classes.sum(-1), assignment.positive), 1),
+        "classification": Term(sum_of(losses.sum(-1), assignment.positive), 1),
     }
-    return finish(
-        parts,
-        assignment,
-        truth,
-        classes=logits.shape[-1],
-        predictions=(deltas, objectness, classes),
-        image_weights=image_weights,
-    )
+    classes, predictions = logits.shape[-1], (deltas, objectness, losses)
+    return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
 
 
 @compiled
@@ -155,9 +144,8 @@ def yolo_v3_decode(
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes, and scores of objectness × class with a sigmoid for each class, ready for `postprocess`."""
     deltas, objectness, logits = split_output(output, anchors)
-    return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness)[..., None] * jax.nn.sigmoid(
-        logits.astype(deltas.dtype)
-    )
+    classes = jax.nn.sigmoid(logits.astype(deltas.dtype))
+    return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness)[..., None] * classes
 
 
 @compiled
@@ -166,17 +154,15 @@ def yolo_v2_decode(
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes, and scores of objectness × class with a softmax over the classes, ready for `postprocess`."""
     deltas, objectness, logits = split_output(output, anchors)
-    return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness)[..., None] * jax.nn.softmax(
-        logits.astype(deltas.dtype)
-    )
+    classes = jax.nn.softmax(logits.astype(deltas.dtype))
+    return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness)[..., None] * classes
 
 
 def split_output(output: Array, anchors: Anchors, class_weights: ClassWeights = None) -> tuple[Array, Array, Array]:
     """Deltas and objectness in the anchors' float type, and the class logits in their own."""
     if (classes := output.shape[-1] - 5) < 1:
         raise ValueError(f"output: expected shape [..., N, 5 + C], got {output.shape}")
-    if class_weights is not None and class_weights.shape[-1] != classes:
-        raise ValueError(f"class_weights: expected shape [..., {classes}], got {class_weights.shape}")
+    check_class_weights(class_weights, classes)
     box = output[..., :5].astype(anchors.boxes.dtype)
     return box[..., :4], box[..., 4], output[..., 5:]
 

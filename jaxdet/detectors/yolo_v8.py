@@ -3,6 +3,8 @@
 It has no paper, so the defaults are those of Ultralytics' release.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -67,13 +69,8 @@ def yolo_v8_loss(
     )
     quality = assignment.quality
 
-    losses = sigmoid_losses(
-        logits,
-        target,
-        lambda own: optax.sigmoid_binary_cross_entropy(own, quality),
-        mask=mask,
-        class_weights=class_weights,
-    )
+    own = partial(optax.sigmoid_binary_cross_entropy, labels=quality)
+    losses = sigmoid_losses(logits, target, own, mask=mask, class_weights=class_weights)
     wanted = jax.lax.stop_gradient(DistanceCoder().encode(target.boxes, anchors))
     sides = regrouped(bin_losses(bins, jax.lax.collapse(wanted, -2), log_sum_exp), 1, *wanted.shape[-2:])
     spread = reduce(jnp.add, masked(sides, target.mask), -1, 0) / 4

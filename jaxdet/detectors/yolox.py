@@ -54,32 +54,20 @@ def yolox_loss(
     truth, mask = in_play(truth, mask, image_weights, output.shape[-2])
     deltas, objectness, logits = split_output(output := masked(output, mask), anchors, class_weights)
     boxes, scores = yolox_decode(output, anchors, coder=coder)
-    assignment, target = supervise(
-        matcher,
-        truth,
-        anchors=anchors,
-        boxes=boxes,
-        scores=jnp.sqrt(jax.lax.stop_gradient(scores)).astype(jnp.result_type(logits, float)),
-        mask=mask,
-    )
+    scores = jnp.sqrt(jax.lax.stop_gradient(scores)).astype(jnp.result_type(logits, float))
+    assignment, target = supervise(matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask)
 
-    classes = class_losses(output, target, assignment.quality, class_weights)
+    losses = class_losses(output, target, assignment.quality, class_weights)
     found = jax.nn.softplus(jnp.where(assignment.positive, -objectness, objectness))
     positives = count(assignment.positive)
     parts = {
         "box": Term(sum_of(1 - iou(boxes, target.boxes) ** 2, target.mask), positives, box_weight),
         "l1": Term(delta_losses(deltas, target, anchors, coder, 0.0), positives, l1_weight),
         "objectness": Term(sum_of(found, assignment.positive | assignment.negative), positives),
-        "classification": Term(sum_of(classes, target.mask), positives),
+        "classification": Term(sum_of(losses, target.mask), positives),
     }
-    return finish(
-        parts,
-        assignment,
-        truth,
-        classes=logits.shape[-1],
-        predictions=(deltas, objectness, classes),
-        image_weights=image_weights,
-    )
+    classes, predictions = logits.shape[-1], (deltas, objectness, losses)
+    return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
 
 
 @compiled

@@ -4,7 +4,6 @@ The logits are read once for the value and once for the gradient. No one-hot tar
 and nothing is subtracted from a sum, where it would cancel.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Inexact, Int, Real
 
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import per_image, per_image_held, take
-from jaxdet._arrays.numerics import indices, masked, one_hot
+from jaxdet._arrays.numerics import indices, masked, odd_series, one_hot
 from jaxdet.losses.steps import CandidateMask, ClassWeights, weighted
 from jaxdet.structures.truth import GroundTruth
 
@@ -80,9 +79,8 @@ def softmax_losses(
         for which in (labels, 0 * labels + logits.shape[-1] - 1)
     )
     normalizer, _ = softmax_moments(jnp.zeros((), quality.dtype), logits, mask)
-    return masked(quality * (normalizer - own), quality > 0) + masked(
-        (1 - quality) * (normalizer - background), quality < 1
-    )
+    as_object = masked(quality * (normalizer - own), quality > 0)
+    return as_object + masked((1 - quality) * (normalizer - background), quality < 1)
 
 
 def softmax_weights(
@@ -124,11 +122,7 @@ def _log_probabilities(logits: Array) -> tuple[Array, Array, Array]:
     above = logits > 0
     small = jnp.exp(jnp.where(above, -logits, logits))
     reciprocal = 1 / ((1 + small) * (2 + small))  # With two divisions, XLA writes `small` out.
-    # log(1 + small) as 2·atanh(ratio), whose series gains a digit a term. It is several times faster than log1p.
-    ratio, terms = small * (1 + small) * reciprocal, jnp.finfo(logits.dtype).precision + 1
-    tail = ratio * functools.reduce(
-        lambda rest, k: rest * ratio**2 + 2 / (2 * k + 1), reversed(range(terms)), jnp.zeros_like(ratio)
-    )
+    tail = 2 * odd_series(small * (1 + small) * reciprocal, 1, 1.0)  # log(1 + small), as 2·atanh(small / (2 + small)).
     p = jnp.where(above, 1, small) * (2 + small) * reciprocal
     return tail - jnp.where(above, 0, logits), tail + jnp.where(above, logits, 0), p
 
@@ -145,9 +139,8 @@ def _focal_jvp(primals: tuple[Array, Any], tangents: tuple[Array, Any]) -> tuple
     if gamma is None:
         return loss, p * tangents[0]
     factor = jnp.exp(-gamma * surprise)
-    return _focal(logits, gamma), factor * (p + gamma * (1 - p) * loss) * tangents[
-        0
-    ] - factor * loss * surprise * tangents[1]
+    in_logits, in_gamma = factor * (p + gamma * (1 - p) * loss), -factor * loss * surprise
+    return _focal(logits, gamma), in_logits * tangents[0] + in_gamma * tangents[1]
 
 
 @jax.custom_jvp

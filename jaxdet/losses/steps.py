@@ -60,6 +60,12 @@ def supervise(matcher: Matcher, truth: GroundTruth, **candidates: Any) -> tuple[
     return assignment, assignment.gather(truth)
 
 
+def check_class_weights(class_weights: ClassWeights, classes: int) -> None:
+    """For the losses whose signatures do not show C."""
+    if class_weights is not None and class_weights.shape[-1] != classes:
+        raise ValueError(f"class_weights: expected shape [..., {classes}], got {class_weights.shape}")
+
+
 def weighted(per_class: Array, class_weights: ClassWeights) -> Array:
     """`[..., N, C]` values, each column times its class's weight."""
     return per_class if class_weights is None else per_class * class_weights[..., None, :]

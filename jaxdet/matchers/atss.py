@@ -51,7 +51,7 @@ class ATSSMatcher(Record):
     def _nearest(self, candidates: Candidates, box: Array) -> tuple[Array, Array]:
         """Each level's k nearest candidates, and which of those slots are filled."""
         (x, y), (cx, cy) = centres(candidates.places), centres(box)
-        distance, levels = (x - cx) ** 2 + (y - cy) ** 2, candidates.levels()
+        distance, levels = (x - cx) ** 2 + (y - cy) ** 2, candidates.need("anchors", self).levels()
         keys = ranking_key(-distance, candidates.usable & ~jnp.isnan(distance))
         best, places = zip(*(top_k(keys[level], min(self.k, len(keys[level]))) for level in levels), strict=True)
         index = jnp.concatenate([level.start + own for level, own in zip(levels, places, strict=True)])

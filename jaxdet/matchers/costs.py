@@ -45,14 +45,14 @@ class FocalCost(Record):
 
 
 class L1Cost(Record):
-    """The distance in `(cx, cy, w, h)` as fractions of the image. It reads `boxes` and `image_size`."""
+    """The distance in `(cx, cy, w, h)`, as fractions. It reads `boxes`, and `image_size` or a grid of anchors."""
 
     weight: Scalar = 5.0
 
     @compiled
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
         ours, theirs = (
-            corners(convert_boxes(normalize_boxes(boxes, candidates.need("image_size", self)), "xyxy", "cxcywh"))
+            corners(convert_boxes(normalize_boxes(boxes, candidates.frame(self)), "xyxy", "cxcywh"))
             for boxes in (candidates.need("boxes", self), truth.keep(truth.mask).boxes)
         )
         return self.weight * total(abs(a[..., None, :] - b[..., None]) for a, b in zip(ours, theirs, strict=True))

@@ -34,7 +34,7 @@ class FCOSMatcher(Record):
         return Assignment.from_claims(self._claim, candidates, truth)
 
     def _claim(self, candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
-        strides, levels = candidates.need("anchors.strides", self), candidates.levels()
+        strides, levels = candidates.need("anchors.strides", self), candidates.need("anchors", self).levels()
         (x, y), (x1, y1, x2, y2), (cx, cy) = centres(candidates.places), corners(one.boxes), centres(one.boxes)
         farthest = jnp.maximum(jnp.maximum(x - x1, x2 - x), jnp.maximum(y - y1, y2 - y))
         limits = [0, *(self.reach * strides[level.start] for level in levels[:-1]), jnp.inf]

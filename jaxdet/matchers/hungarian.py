@@ -32,13 +32,8 @@ class HungarianMatcher(Record):
         """`[..., M, N]`, with gradients. It is 0 for padding on either side."""
         if not self.costs:
             raise ValueError("costs: expected one or more, got none")
-        real = candidates.replace(
-            **{
-                name: masked(value, candidates.mask)
-                for name in ("boxes", "scores", "logits")
-                if (value := getattr(candidates, name)) is not None
-            }
-        )
+        given = {name: getattr(candidates, name) for name in ("boxes", "scores", "logits")}
+        real = candidates.replace(**jax.tree.map(lambda values: masked(values, candidates.mask), given))
         parts, shape = [part(real, truth) for part in self.costs], (truth.mask.shape[-1], candidates.places.shape[-2])
         for number, part in enumerate(parts):
             if part.shape[-2:] != shape:
@@ -56,10 +51,8 @@ class HungarianMatcher(Record):
 
         def one_image(cost: Array, candidates: Candidates, truth: GroundTruth) -> Assignment:
             size = n // self.groups
-            costs, usable = (
-                cost.reshape(m, self.groups, size).swapaxes(0, 1),
-                candidates.usable.reshape(self.groups, size),
-            )
+            costs = cost.reshape(m, self.groups, size).swapaxes(0, 1)
+            usable = candidates.usable.reshape(self.groups, size)
             chosen = linear_assignment(costs, row_mask=truth.learnable, column_mask=usable)
             places = masked(chosen.index + size * indices(self.groups)[:, None], chosen.mask, n)
             slot = jnp.full(n, -1, jnp.int32).at[places].set(indices(m)[None], mode="drop")

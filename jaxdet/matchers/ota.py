@@ -53,9 +53,8 @@ class SimOTAMatcher(Record):
         index, found, overlap, wanted = _shortlist(self, candidates, one)
         classes = candidates.need("scores", self).shape[-1]
         p = candidates.class_scores(indices(classes)[None], self, index[:, None])
-        cost = surprise(jnp.where(one_hot(one.labels, classes)[None], p, 1 - p)).sum(1) + self.iou_weight * surprise(
-            overlap
-        )
+        class_cost = surprise(jnp.where(one_hot(one.labels, classes)[None], p, 1 - p)).sum(1)
+        cost = class_cost + self.iou_weight * surprise(overlap)
         best, places = top_k(masked(-cost, found & ~jnp.isnan(cost), -jnp.inf), min(self.k, len(index)))
         return spread(candidates, take(index, places), indices(len(best)) < wanted, best)
 
@@ -92,10 +91,8 @@ class OTAMatcher(Record):
 
         # Costs are over and above the background's, which is then the free surplus that `sinkhorn` adds itself.
         box_cost, supply = jax.vmap(offer)(truth)
-        cost, settings = (
-            box_cost + FocalCost(1.0)(candidates, truth),
-            {"row_mask": truth.learnable, "row_marginals": supply},
-        )
+        cost = box_cost + FocalCost(1.0)(candidates, truth)
+        settings = {"row_mask": truth.learnable, "row_marginals": supply}
         plan = sinkhorn(cost, temperature=self.temperature, iterations=self.iterations, **settings)
         shares = jnp.concatenate([jnp.maximum(1 - plan.sum(0, keepdims=True), 0), plan])
         supplier = argmax(safe_divide(shares, shares.max(1, keepdims=True, initial=0)), 0)
@@ -121,7 +118,7 @@ def _region(candidates: Candidates, box: Array, side: int) -> tuple[Array, Array
     """The candidates in the `side` × `side` cells nearest the box's centre on each level, and which are on the grid."""
     anchors: Any = candidates.anchors
     index, found = [], []
-    for level, (rows, columns) in zip(candidates.levels(), anchors.grid_sizes, strict=True):
+    for level, (rows, columns) in zip(anchors.levels(), anchors.grid_sizes, strict=True):
         per_cell = (level.stop - level.start) // max(rows * columns, 1)
         down, across, place = np.indices((side, side, per_cell), np.int32).reshape(3, -1)
         origin, stride = take((anchors.boxes, anchors.strides), jnp.int32(level.start))

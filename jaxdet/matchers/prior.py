@@ -47,15 +47,11 @@ class PriorMatcher(Record):
 
     def _in_cells_of(self, one: GroundTruth, candidates: Candidates) -> Int[Array, " priors"]:
         """The anchors, over all levels, whose cells hold the object's centre."""
-        grids, sizes, strides = (
-            candidates.need(f"anchors.{name}", self) for name in ("grid_sizes", "level_sizes", "strides")
-        )
-        own, start = [], 0
-        for grid, size in zip(grids, sizes, strict=True):
-            priors = size // (grid[0] * grid[1])
-            cell = cell_of(one.boxes, strides[start] * jnp.array(grid, strides.dtype), grid)
-            own.append(start + cell * priors + indices(priors))
-            start += size
+        grids, strides, own = candidates.need("anchors.grid_sizes", self), candidates.need("anchors.strides", self), []
+        for grid, level in zip(grids, candidates.need("anchors", self).levels(), strict=True):
+            priors = (level.stop - level.start) // (grid[0] * grid[1])
+            cell = cell_of(one.boxes, strides[level.start] * jnp.array(grid, strides.dtype), grid)
+            own.append(level.start + cell * priors + indices(priors))
         return jnp.concatenate(own)
 
 

@@ -49,9 +49,8 @@ class TaskAlignedMatcher(Record):
 
     def _one_image(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
         boxes, strides = candidates.need("boxes", self), as_anchors(candidates.need("anchors", self)).strides
-        least_side = 2 * jnp.nanmin(
-            jnp.minimum(*sides(candidates.places)) if strides is None else strides, initial=jnp.inf
-        )
+        steps = jnp.minimum(*sides(candidates.places)) if strides is None else strides
+        least_side = 2 * jnp.nanmin(steps, initial=jnp.inf)
 
         def claim(candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
             widened = from_centres(*centres(one.boxes), *(jnp.maximum(side, least_side) for side in sides(one.boxes)))

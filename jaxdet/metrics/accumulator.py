@@ -88,10 +88,8 @@ class Accumulator:
         file = io.BytesIO()  # As bytes, since JAX would narrow float64.
         np.savez(file, ids, *vars(found).values(), *vars(objects).values())
         own = np.frombuffer(file.getvalue(), np.uint8)
-        sizes, merged = (
-            process_allgather(np.array([len(own)]), tiled=True),
-            type(self)(self.protocol, class_names=self.class_names),
-        )
+        sizes = process_allgather(np.array([len(own)]), tiled=True)
+        merged = type(self)(self.protocol, class_names=self.class_names)
         for data, size in zip(
             process_allgather(np.pad(own, (0, max(sizes) - len(own)))[None], tiled=True), sizes, strict=True
         ):

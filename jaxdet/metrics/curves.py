@@ -61,10 +61,8 @@ def average_precision(
     counted, _, rows, partner = verdicts
     hits, wanted = verdicts.hits, np.bincount(object_labels[verdicts.wanted], minlength=classes)
     before = np.concatenate([[0], np.cumsum(counted)])
-    first, bounds = (
-        before[np.searchsorted(labels, np.arange(classes))],
-        np.searchsorted(labels[rows], np.arange(classes + 1)),
-    )
+    first = before[np.searchsorted(labels, np.arange(classes))]
+    bounds = np.searchsorted(labels[rows], np.arange(classes + 1))
     correction = np.where(partner >= 0, hits, counted[rows]).view(np.int8) - counted[rows].view(np.int8)
     result = np.full((len(partner), classes), np.nan)
     for label in np.flatnonzero(wanted):

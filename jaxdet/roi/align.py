@@ -143,6 +143,5 @@ def _taps(
     outside, at = (at < -1) | (at > last + 1), jnp.clip(at, 0, last)
     before = jnp.floor(at)
     pixels = jnp.concatenate([before, jnp.minimum(before + 1, last)], 1).astype(jnp.int32)
-    return pixels, jnp.concatenate(
-        [jnp.where(outside, 0, share) for share in (1 - (at - before), at - before)], 1
-    ) / samples
+    weights = jnp.concatenate([jnp.where(outside, 0, share) for share in (1 - (at - before), at - before)], 1)
+    return pixels, weights / samples

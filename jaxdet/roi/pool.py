@@ -69,10 +69,8 @@ def _search(features: Array, ys: Edges, xs: Edges) -> tuple[Array, Array]:
         down, across = (bottom - top).max(initial=1), (right - left).max(initial=1)
 
         def pixels(tap: Array) -> Array:
-            y, x = (
-                jnp.minimum(top + jax.lax.div(tap, across), bottom - 1),
-                jnp.minimum(left + jax.lax.rem(tap, across), right - 1),
-            )
+            y = jnp.minimum(top + jax.lax.div(tap, across), bottom - 1)
+            x = jnp.minimum(left + jax.lax.rem(tap, across), right - 1)
             return y[:, None] * width + x[None]
 
         def visit(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -101,9 +101,8 @@ def _solve(cost: Float[Array, "rows columns"], rows: Array, columns: Array) -> _
     def search(state: tuple[_Matching, Array]) -> tuple[_Matching, Array]:
         matching, new = state[0], _first(state[1])
         # Under vmap a finished problem still runs this body, with no row to add. Its search must then find nothing.
-        return _add_row(lambda row: masked(costs_from(row, 1)[0], new < n, jnp.inf), new, matching), state[1] & (
-            indices(n) != new
-        )
+        matching = _add_row(lambda row: masked(costs_from(row, 1)[0], new < n, jnp.inf), new, matching)
+        return matching, state[1] & (indices(n) != new)
 
     data, unasked = (cost, rows, columns), (jnp.full(n, _NONE, jnp.int32), jnp.full(m, n, jnp.int32), rows)
     wishes, taker, _ = while_loop(lambda state: state[2].any(), ask, unasked, data=data)

@@ -30,6 +30,13 @@ class Anchors(Record):
     level_sizes: tuple[int, ...] | None = None
     grid_sizes: tuple[tuple[int, int], ...] | None = None
 
+    def levels(self) -> list[slice]:
+        """Each level's anchors. Without `level_sizes` they are all one level."""
+        n = self.boxes.shape[-2]
+        if sum(sizes := self.level_sizes or (n,)) != n:
+            raise ValueError(f"anchors.level_sizes: expected a sum of {n}, got {sizes}")
+        return [slice(start, end) for start, end in pairwise(accumulate(sizes, initial=0))]
+
 
 AnyAnchors = Anchors | Float[Array, "*#batch N 4"]
 """`Anchors`, or their boxes alone."""
@@ -75,11 +82,6 @@ class Candidates(Record):
         values = values.astype(self.places.dtype)
         return values if self.logits is None else jax.nn.sigmoid(values)
 
-    def levels(self) -> list[slice]:
-        """Each level's candidates. Without `level_sizes` they are all one level."""
-        sizes = getattr(self.anchors, "level_sizes", None) or (self.places.shape[-2],)
-        return [slice(start, end) for start, end in pairwise(accumulate(sizes, initial=0))]
-
     def need(self, field: str, by: object) -> Any:
         """A field such as `"boxes"` or `"anchors.strides"`, or an error that says which matcher (`by`) lacks it."""
         value: Any = self if self.anchors is None else self.replace(anchors=as_anchors(self.anchors))
@@ -87,6 +89,19 @@ class Candidates(Record):
             if (value := getattr(value, name)) is None:
                 raise ValueError(f"candidates.{field}: {type(by).__name__} needs it, got None")
         return value
+
+    def frame(self, by: object) -> ImageSize:
+        """`image_size` or, failing that, what the first grid of anchors covers."""
+        anchors = self.anchors
+        if (
+            self.image_size is None
+            and isinstance(anchors, Anchors)
+            and anchors.grid_sizes
+            and anchors.strides is not None
+        ):
+            stride = anchors.strides[..., :1].max(-1, initial=0)
+            return jnp.stack([cells * stride for cells in anchors.grid_sizes[0]], -1)
+        return self.need("image_size", by)
 
     @property
     def places(self) -> Float[Array, "*batch N 4"]:

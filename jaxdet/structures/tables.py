@@ -74,9 +74,8 @@ def tables(detections: Detections, truth: GroundTruth) -> tuple[DetectionTable, 
     image, label, boxes, crowd, difficult, area = _columns(
         "truth", truth, crowd=np.bool_, difficult=np.bool_, area=np.float64
     )
-    return found, ObjectTable(
-        image, label, boxes, areas(boxes), crowd, difficult, areas(boxes) if truth.area is None else area
-    )
+    area = areas(boxes) if truth.area is None else area
+    return found, ObjectTable(image, label, boxes, areas(boxes), crowd, difficult, area)
 
 
 def areas(boxes: NDArray) -> NDArray:

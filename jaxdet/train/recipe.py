@@ -24,10 +24,8 @@ from jaxdet.train.devices import Cluster
 from jaxdet.train.networks import FINEST_STRIDE
 
 MAX_SIDE = 4096
-_SMALL_OBJECT, _SIDES = (
-    14,
-    (64, 416),
-)  # In pixels: what all but a twentieth of objects reach, and the longer side's range.
+_SMALL_OBJECT = 14
+_SIDES = (64, 416)
 
 
 class Source(Protocol):

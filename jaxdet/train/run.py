@@ -64,9 +64,7 @@ def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float 
         metrics = _metrics(scores, log) | {"seconds": round(time.perf_counter() - started, 1)}
         write_json(folder / "metrics.json", metrics)  # Last, since it marks the run as finished.
         checkpoints.clear()
-        summary = (
-            "AP50 {AP50:.3f} and AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
-        )
+        summary = "AP50 {AP50:.3f}, AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
         say(summary.format(**metrics))
         say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {folder}")
 
@@ -94,10 +92,8 @@ def _describe(source: FileSource, say: Callable[[str], None]) -> None:
 @contextmanager
 def _progress_bar(recipe: Recipe) -> Iterator[Callable[[int, dict[str, float]], None]]:
     clock = progress.TimeRemainingColumn(elapsed_when_finished=True)
-    bar, line = (
-        progress.Progress(recipe.name, progress.BarColumn(), progress.MofNCompleteColumn(), clock),
-        Text("compiling"),
-    )
+    bar = progress.Progress(recipe.name, progress.BarColumn(), progress.MofNCompleteColumn(), clock)
+    line = Text("compiling")
     task = bar.add_task("", total=recipe.steps)
 
     def report(step: int, terms: dict[str, float]) -> None:

@@ -76,16 +76,12 @@ def read_settings(folder: Path) -> Settings:
         flags = _tuples(json.loads((folder / "settings.json").read_bytes()))
         if (version := flags.pop("format_version")) > FORMAT_VERSION:
             raise ValueError(f"has format version {version}, and this jaxdet reads up to {FORMAT_VERSION}; upgrade it")
-        kind, class_names, category_ids = (
-            RECIPES[flags.pop("recipe")],
-            flags.pop("class_names"),
-            flags.pop("category_ids"),
-        )
+        kind = RECIPES[flags.pop("recipe")]
+        class_names = flags.pop("class_names")
+        category_ids = flags.pop("category_ids")
         flags["data"] = flags["data"] and Path(flags["data"])
-        flags["scenes"], flags["augment"] = (
-            SyntheticScenes(**_tuples(flags["scenes"])),
-            Augmentation(**flags["augment"]),
-        )
+        flags["scenes"] = SyntheticScenes(**_tuples(flags["scenes"]))
+        flags["augment"] = Augmentation(**flags["augment"])
         return Settings(kind(**flags), class_names, category_ids)
 
 

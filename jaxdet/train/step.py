@@ -41,10 +41,8 @@ def optimizer_for(recipe: Recipe) -> optax.GradientTransformation:
         matrix = optax.contrib.MuonDimensionNumbers()
         return jax.tree.map_with_path(lambda path, _: matrix if path[-1].name == "kernel" else None, model)
 
-    rate, settings = (
-        optax.join_schedules([rise, fall], [warm_up]),
-        {"beta": 0.9, "weight_decay": 0.05, "consistent_rms": 0.2},
-    )
+    rate = optax.join_schedules([rise, fall], [warm_up])
+    settings = {"beta": 0.9, "weight_decay": 0.05, "consistent_rms": 0.2}
     muon = optax.contrib.muon(rate, muon_weight_dimension_numbers=hidden_kernels, **settings)
     return optax.chain(optax.clip_by_global_norm(10.0), muon)
 

@@ -79,10 +79,8 @@ class Transformer(eqx.Module):
     def __init__(self, key: Array, width: int, levels: int, side: int, layers: int, logits: Array) -> None:
         """The `side`² queries start on a grid. `logits` are their starting values."""
         keys, (x, y) = jax.random.split(key, 2 + layers), centres(grid_cells((1, 1), (side, side)).boxes)
-        self.backbone, self.queries = (
-            Backbone(keys[0], width, levels),
-            0.1 * jax.random.normal(keys[1], (side**2, width)),
-        )
+        self.backbone = Backbone(keys[0], width, levels)
+        self.queries = 0.1 * jax.random.normal(keys[1], (side**2, width))
         self.boxes = jax.scipy.special.logit(jnp.stack([x, y, *[jnp.full_like(x, 1.2 / (side + 1))] * 2], -1))
         self.layers = [Layer(key, width, logits) for key in keys[2:]]
 

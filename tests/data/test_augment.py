@@ -52,10 +52,8 @@ def test_mosaic_boxes_cover_what_is_painted():
 
 
 def test_colour_settings_do_what_they_say():
-    images, off = (
-        np.tile(np.float32([[[[0.5, 0.3, 0.4], [0.2, 0.2, 0.2]]]]), (50, 1, 1, 1)),
-        dict.fromkeys(["brightness", "contrast", "saturation", "hue"], 0.0),
-    )
+    images = np.tile(np.float32([[[[0.5, 0.3, 0.4], [0.2, 0.2, 0.2]]]]), (50, 1, 1, 1))
+    off = dict.fromkeys(["brightness", "contrast", "saturation", "hue"], 0.0)
 
     def changed(**setting):
         return np.asarray(jaxdet.random_color(jax.random.key(0), images, **off | setting))

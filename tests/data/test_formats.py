@@ -92,6 +92,11 @@ def test_a_polygon_among_boxes(tmp_path):
         read_dataset(tmp_path).objects  # noqa: B018
 
 
+def test_keypoints_are_no_polygon(tmp_path):
+    files = {"data.yaml": "names: [x]\nkpt_shape: [2, 2]", "a.txt": "0 .5 .5 .2 .2 .1 .1 .9 .9"}
+    close(read_dataset(write(tmp_path, files)).samples[0].boxes, [[0.4, 0.4, 0.6, 0.6]])
+
+
 def test_coco_ids_become_labels_and_come_back(tmp_path):
     dataset = read_dataset(coco(tmp_path))
     truth = dataset.truth

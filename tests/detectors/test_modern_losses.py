@@ -90,10 +90,8 @@ def test_yolox_against_reference(rng):
     for i, (box, wanted) in enumerate(rows_of(loss, truth)):
         expected["objectness"] += reference.cross_entropy(output[i, 4], bool(box))
         if box:
-            centre, size = (
-                POINTS.boxes[i, :2] + output[i, :2] * POINTS.strides[i],
-                np.exp(output[i, 2:4]) * POINTS.strides[i],
-            )
+            centre = POINTS.boxes[i, :2] + output[i, :2] * POINTS.strides[i]
+            size = np.exp(output[i, 2:4]) * POINTS.strides[i]
             overlap = geometry.iou([*(centre - size / 2), *(centre + size / 2)], box)
             close(wanted.sum(), overlap)
             expected["box"] += 1 - overlap**2

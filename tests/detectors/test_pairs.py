@@ -20,7 +20,7 @@ MATCHERS = [
     jd.SimOTAMatcher(),
     jd.OTAMatcher(iterations=20),
     jd.TaskAlignedMatcher(k=4),
-    jd.HungarianMatcher((jd.FocalCost(), jd.GIoUCost())),
+    jd.HungarianMatcher(),
 ]
 HEADS = {  # How each family's arguments are cut from a row of free numbers.
     "ssd": lambda x: (x[..., :3], x[..., 4:8], ANCHORS),

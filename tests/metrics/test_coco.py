@@ -72,10 +72,8 @@ def test_the_given_area_decides_the_size():
 
 
 def test_a_detection_may_take_its_second_best_object():
-    detections, truth = (
-        found([[0, 0, 10, 10], [0.5, 0, 10.5, 10]], [0.9, 0.8]),
-        one_image([[0, 0, 10, 10], [2, 0, 12, 10]]),
-    )
+    detections = found([[0, 0, 10, 10], [0.5, 0, 10.5, 10]], [0.9, 0.8])
+    truth = one_image([[0, 0, 10, 10], [2, 0, 12, 10]])
     assert summary(detections, truth)["AP50"] == 1
 
 

@@ -54,7 +54,7 @@ def test_a_box_reads_only_its_own_level():
     boxes = np.float32([[30, 20, 30 + side, 20 + side] for side in (0, 50, 223, 224, 447, 448, 900)])
     for box, level in zip(boxes, [0, 0, 0, 1, 1, 2, 2], strict=True):
         spoilt = [one if i == level else one * np.nan for i, one in enumerate(maps)]
-        crop = jaxdet.pyramid_roi_align(spoilt, box[None], strides=strides, output_size=2)
+        crop = jaxdet.pyramid_roi_align(spoilt, box[None], strides=list(strides), output_size=[2, 2])
         close(crop[0], reference.align(maps[level], box / strides[level], 2, 2, 2, True))
 
 

@@ -46,10 +46,8 @@ def test_padding_does_not_swallow_small_costs():
 @given(rng=rngs)
 def test_totals_equal_scipys(platform, shape, rng):
     for draw in KINDS.values():
-        cost, (rows, columns) = (
-            np.float32(draw(rng, *shape)),
-            (rng.random(n) < rng.choice([0.2, 0.9, 1]) for n in shape),
-        )
+        cost = np.float32(draw(rng, *shape))
+        (rows, columns) = (rng.random(n) < rng.choice([0.2, 0.9, 1]) for n in shape)
         with jaxdet.tuned_for(platform):
             mine = solve(cost, row_mask=rows, column_mask=columns)[:2]
         real = np.float64(cost[rows][:, columns])

@@ -68,11 +68,9 @@ def test_equal_to_ensemble_boxes():
     import ensemble_boxes
 
     rng = np.random.default_rng(0)
-    boxes, scores, labels = (
-        random_boxes(rng, 3, 60, side=1),
-        np.float32(rng.random((3, 60))),
-        rng.integers(2, size=(3, 60)),
-    )
+    boxes = random_boxes(rng, 3, 60, side=1)
+    scores = np.float32(rng.random((3, 60)))
+    labels = rng.integers(2, size=(3, 60))
     found = jaxdet.weighted_boxes_fusion(boxes, scores, labels, weights=[2, 1, 1], score_threshold=0.1)
     expected = ensemble_boxes.weighted_boxes_fusion(boxes, scores, labels, weights=[2, 1, 1], skip_box_thr=0.1)
     for ours, theirs in zip((found.boxes, found.scores, found.labels), expected, strict=True):

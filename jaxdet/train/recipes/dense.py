@@ -16,9 +16,8 @@ from jaxdet.matchers.hungarian import HungarianMatcher
 from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.matchers.ota import OTAMatcher, SimOTAMatcher
 from jaxdet.matchers.task_aligned import TaskAlignedMatcher
-from jaxdet.structures.assignment import Assignment, Matcher
-from jaxdet.structures.candidates import Anchors, Candidates
-from jaxdet.structures.truth import GroundTruth
+from jaxdet.structures.assignment import Matcher
+from jaxdet.structures.candidates import Anchors
 from jaxdet.train.networks import DenseNetwork
 from jaxdet.train.recipe import Recipe
 
@@ -56,10 +55,6 @@ class Dense(Recipe, ABC):
             "simota": SimOTAMatcher(),
             "ota": OTAMatcher(),
             "task-aligned": TaskAlignedMatcher(),
-            "hungarian": self._hungarian,
+            "hungarian": HungarianMatcher((FocalCost(), L1Cost(), GIoUCost())),
         }
         return {"matcher": matchers[name]} if (name := self.matcher or default) else {}
-
-    def _hungarian(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
-        matcher = HungarianMatcher((FocalCost(), L1Cost(), GIoUCost()))
-        return matcher(candidates.replace(image_size=self.image_size), truth)
