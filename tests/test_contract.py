@@ -1,4 +1,8 @@
 import inspect
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import pytest
@@ -52,3 +56,18 @@ def test_every_public_function_and_matcher_is_a_subject():
     functions = {name for name, value in public.items() if inspect.isfunction(inspect.unwrap(value))}
     callables = {name for name, value in public.items() if inspect.isclass(value) and "__call__" in vars(value)}
     assert (functions | callables) - ON_THE_HOST <= {subject.name for subject in SUBJECTS}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["roi_pool", "HungarianMatcher"])
+def test_contract_as_one_kernel(name):
+    """With one device and XLA's default flags, these loops compile to a single kernel, unlike in the other tests."""
+    program = f"""
+from jaxdet.testing import check_contract
+from tests.subjects import SUBJECTS
+check_contract(next(subject for subject in SUBJECTS if subject.name == {name!r}))
+"""
+    environment = os.environ | {"XLA_FLAGS": ""}
+    subprocess.run(
+        [sys.executable, "-c", program], check=True, env=environment, cwd=Path(__file__).parent.parent, timeout=110
+    )

@@ -40,7 +40,7 @@ class GridMatcher(Record):
         predictors = n // cells if cells else 1
 
         def one_image(candidates: Candidates, truth: GroundTruth) -> Assignment:
-            boxes, image_size = candidates.need("boxes", self), candidates.frame(self)
+            boxes, image_size = candidates.need("boxes", self), jnp.asarray(candidates.frame(self))
             cell, waiting = cell_of(truth.boxes, image_size, grids[0]), masked(box_area(truth.boxes), truth.learnable)
             index, positive = jnp.zeros(n, jnp.int32), jnp.zeros(n, bool)
             for _ in range(min(self.objects_per_cell, predictors)):

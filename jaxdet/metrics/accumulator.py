@@ -74,7 +74,8 @@ class Accumulator:
     def merge(self, *others: "Accumulator") -> Self:
         """A new accumulator with this one's images and then the others'."""
         merged = type(self)(self.protocol, class_names=self.class_names)
-        for one in [self, *others]:
+        everyone: list[Accumulator] = [self, *others]
+        for one in everyone:
             if one.protocol != self.protocol:
                 raise ValueError(f"others: expected the protocol {self.protocol}, got {one.protocol}")
             merged._parts += one._parts

@@ -82,7 +82,7 @@ def _search(features: Array, ys: Edges, xs: Edges) -> tuple[Array, Array]:
         start = take(table, last), last[..., None].repeat(table.shape[1], -1)
         return for_blocks(down * across - 1, 1, visit, start, data=(table, ys, xs))
 
-    return per_image(one_box, 1, table[None], ys, xs, loops=True)
+    return per_image(one_box, 1, table[None], ys, xs, loops=True, tiny=True)
 
 
 def _filled(values: Array, ys: Edges, xs: Edges) -> Array:

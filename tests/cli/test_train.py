@@ -62,7 +62,7 @@ def test_files_train_and_faulty_boxes_are_reported(voc, capsys):
     [
         ("", "required: COMMAND"),
         ("fit", "invalid choice: 'fit'"),
-        ("train", "needs a recipe first, one of yolov1"),
+        ("train", "needs a recipe first, one of yolov1,"),
         ("train yolov1 --step 3", "Unrecognized options: --step"),
         ("train yolov1 --steps many", "--steps"),
         ("train yolov1 --steps 0", "--steps must be from 1"),
