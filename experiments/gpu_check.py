@@ -4,8 +4,10 @@ It installs nothing and runs from the checkout. Peers that are absent are named 
 """
 
 import argparse
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -14,6 +16,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).parent.parent
+GRACE = 20  # Seconds for a part that is out of time to stop.
 TESTS = [
     "boxes",
     "suppression",
@@ -32,10 +35,14 @@ def run(arguments: list[str], seconds: float) -> int | str:
     # Tests compare with float64 references, which needs products in full float32.
     precision = {"JAX_DEFAULT_MATMUL_PRECISION": "highest"} if arguments[0] == "pytest" else {}
     environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | precision
-    try:
-        return subprocess.run([sys.executable, "-m", *arguments], cwd=ROOT, env=environment, timeout=seconds).returncode
-    except subprocess.TimeoutExpired:
-        return "out of time"
+    with subprocess.Popen([sys.executable, "-m", *arguments], cwd=ROOT, env=environment) as process:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return process.wait(seconds)
+        process.send_signal(signal.SIGINT)  # So that pytest still reports what it ran.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(GRACE)
+        process.kill()
+    return "out of time"
 
 
 def outcomes(report: Path) -> dict:
@@ -47,15 +54,11 @@ def outcomes(report: Path) -> dict:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m experiments.gpu_check", description=__doc__)
     parser.add_argument("json", type=Path, help="the file to write")
-    parser.add_argument("--seconds", type=float, default=570, help="for both parts (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=560, help="for both parts (default: %(default)s)")
     options, start = parser.parse_args(), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         tests, figures = Path(folder, "tests.xml"), Path(folder, "benchmark.json")
-        selection = [
-            f"--junitxml={tests}",
-            f"--session-timeout={0.35 * options.seconds}",
-            *(f"tests/{name}" for name in TESTS),
-        ]
+        selection = [f"--junitxml={tests}", *(f"tests/{name}" for name in TESTS)]
         result = {"tests": {"status": run(["pytest", "-q", *selection], 0.45 * options.seconds), **outcomes(tests)}}
         left = options.seconds - (time.monotonic() - start)
         status = run(["experiments.benchmarks", "--on-device", "--seconds", "1", "--json", str(figures)], left)
