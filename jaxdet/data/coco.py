@@ -43,7 +43,7 @@ class _Annotation(msgspec.Struct, gc=False):
     category_id: int
     bbox: Box
     area: float | None = None
-    iscrowd: bool | None = False
+    iscrowd: bool | float | None = False
 
 
 class _Category(msgspec.Struct, gc=False):
@@ -125,7 +125,7 @@ def read_coco(path: Path, split: str | None) -> Dataset:
         samples.append(
             Sample(image_name(image.file_name) or str(image.id), path, picture, size, *own)._replace(id=image.id)
         )
-    names = tuple(str(category.id if category.name is None else category.name) for category in categories)
+    names = tuple(str(category.id if category.name is None else category.name).strip() for category in categories)
     return Dataset(names, tuple(samples), tuple(category.id for category in categories))
 
 

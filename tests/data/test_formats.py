@@ -14,10 +14,10 @@ from tests.voc_folders import write_voc
 TRUTH = {"a": [("猫", [6, 4, 30, 20]), ("no", [30, 20, 60, 40])], "b": []}
 COCO = {
     "images": [{"id": 7, "file_name": "b.png", "width": 60, "height": 40}, {"id": 0, "file_name": "a.png"}],
-    "categories": [{"id": 90, "name": "猫"}, {"id": 1, "name": "no"}, {"id": 13, "name": "unused"}],
+    "categories": [{"id": 90, "name": "猫"}, {"id": 1, "name": " no "}, {"id": 13, "name": "unused"}],
     "annotations": [
         {"id": 0, "image_id": 0, "category_id": 90, "bbox": [6, 4, 24, 16]},
-        {"id": 1, "image_id": 0, "category_id": 1, "bbox": [30, 20, 30, 20], "iscrowd": 0, "area": 9},
+        {"id": 1, "image_id": 0, "category_id": 1, "bbox": [30, 20, 30, 20], "iscrowd": 0.0, "area": 9},
     ],
 }
 ROWS = "0 0.3 0.3 0.4 0.4\n1 0.75 0.75 0.5 0.5\n"
