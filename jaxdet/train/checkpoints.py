@@ -26,9 +26,9 @@ class Checkpoints:
         )
 
     def save(self, step: int, arrays: dict[str, Any]) -> None:
-        """Earlier ones go only once this one is whole."""
+        """Earlier ones go only once this one is whole, and with them whatever a failed or killed save left."""
         write_arrays(self.run / "checkpoints" / str(step), arrays)
-        for folder in self.folders[:-_KEPT]:
+        for folder in [*self.folders[:-_KEPT], *self.run.glob("checkpoints/.*.partial")]:
             shutil.rmtree(folder)
 
     def latest(self) -> dict[str, np.ndarray] | None:

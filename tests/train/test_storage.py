@@ -64,8 +64,10 @@ except UserError as error:
 """
     result = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True, timeout=100)
     assert "2: could not be written" in result.stdout
-    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["1"]
+    assert [path.name for path in Checkpoints(tmp_path).folders] == ["1"]
     np.testing.assert_equal(Checkpoints(tmp_path).latest(), ARRAYS)
+    Checkpoints(tmp_path).save(3, ARRAYS)
+    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["1", "3"]
 
 
 def test_flags_cannot_change_on_resuming():
