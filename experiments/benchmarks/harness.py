@@ -1,123 +1,132 @@
-"""Check a case against its peers, then time them in turn."""
+"""Check a case against its peers, then time all contestants in turn."""
 
 import statistics
 import time
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import jax
 import numpy as np
 
+from experiments.benchmarks.case import Case, Draw, Peer
+from experiments.benchmarks.ways import WAYS, floor, jitted
+
 ROUNDS = 3, 41  # The fewest and the most; between them, the time budget decides.
 PAUSE = 0.01  # Seconds for the previous contestant's threads to stop spinning.
-
-
-@dataclass(frozen=True)
-class Peer:
-    """Another implementation. `prepare` takes the case's NumPy inputs and returns the call to time."""
-
-    name: str
-    target: float
-    prepare: Callable[..., Callable[[], Any]]
-    answer: Callable[[Any], Any] = lambda result: result
-
-
-@dataclass(frozen=True)
-class Case:
-    """One job. `draw` makes NumPy inputs for `ours`, and `answer` puts our result in the form that peers give."""
-
-    name: str
-    draw: Callable[[np.random.Generator], tuple]
-    ours: Callable[..., Any]
-    peers: Sequence[Peer]
-    answer: Callable[[Any], Any] = lambda result: result
-    tolerance: float = 1e-5
-    gpu_target: float | None = None  # Against the PyTorch peers on a GPU, in place of each peer's own target.
-    on_host: bool = False  # Whether `ours` is plain Python, with nothing to compile or place on a device.
-    draw_to_check: Callable[[np.random.Generator], tuple] | None = None  # If a peer's quirk fires on `draw`'s inputs.
+WARM_UNDER, AGAIN_UNDER = 0.1, 2  # Seconds. A longer call gains nothing from a warm-up; or is not repeated at all.
 
 
 @dataclass
 class Result:
-    """Medians in milliseconds. `peers` has a row for each one that ran, and `missing` a reason for each other."""
+    """Times are medians, in milliseconds.
+
+    Attributes:
+        ours: by way of calling, with `jit` and `floor`.
+        peers: by name. `missing` has a reason for each one that did not run.
+        growth: by how many times the time and the memory grow.
+    """
 
     case: str
-    ms: float
+    ours: dict[str, float]
     compile_s: float
     temporary_mb: float
-    peers: list[dict[str, Any]] = field(default_factory=list)
+    peers: dict[str, float] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
+    growth: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def ratio(self) -> float | None:
+        """How many times as fast as the fastest peer."""
+        return min(self.peers.values()) / self.ours["jit"] if self.peers else None
 
 
 def check(case: Case, ours: Callable[..., Any]) -> tuple[list[Peer], dict[str, str]]:
     """The peers that are installed, each found to give our answer, and the reasons why the others are not."""
-    inputs = (case.draw_to_check or case.draw)(np.random.default_rng(0))
-    expected = jax.tree.leaves(case.answer(jax.device_get(ours(*inputs))))
+    inputs = cache(lambda: (case.draw_to_check or case.draw)(np.random.default_rng(0)))
+    expected = cache(lambda: jax.tree.leaves(case.answer(jax.device_get(ours(*inputs())))))
     present, missing = [], {}
     for peer in case.peers:
         try:
-            answer = jax.tree.leaves(peer.answer(peer.prepare(*inputs)()))
+            answer = jax.tree.leaves(peer.answer(peer.prepare(*inputs())()))
         except ModuleNotFoundError as error:
             missing[peer.name] = f"{error.name} is not installed"
             continue
-        for got, wanted in zip(expected, answer, strict=True):
+        for got, wanted in zip(expected(), answer, strict=True):
             wanted = np.asarray(wanted.detach().cpu() if hasattr(wanted, "detach") else wanted)
             exact = not np.issubdtype(wanted.dtype, np.floating)
             bound = 0 if exact else case.tolerance * np.abs(wanted).max(initial=0)
-            np.testing.assert_allclose(got, wanted, rtol=0, atol=bound, err_msg=f"{case.name}: {peer.name} differs")
+            if np.shape(got) != wanted.shape or not np.allclose(got, wanted, rtol=0, atol=bound):
+                np.testing.assert_allclose(got, wanted, rtol=0, atol=bound, err_msg=f"{case.name}: {peer.name} differs")
         present.append(peer)
     return present, missing
 
 
-def measure(case: Case, seconds: float) -> Result:
-    """Time every contestant on the same fresh inputs in each round, after an untimed call on the round before's."""
-    rng = np.random.default_rng(1)
-    inputs = case.draw(rng)
-    ours = case.ours if case.on_host else jax.jit(lambda *inputs: case.ours(*inputs))
-    compile_s, temporary = (0.0, _peak_bytes(ours, inputs)) if case.on_host else _compile(ours, inputs)
-    peers, missing = check(case, ours)
-
-    def prepare_ours(*inputs: Any) -> Callable[[], Any]:
-        placed = inputs if case.on_host else jax.block_until_ready(jax.device_put(inputs))
-        return lambda: jax.block_until_ready(ours(*placed))
-
-    contestants = [prepare_ours, *(peer.prepare for peer in peers)]
-    rounds: list[list[float]] = []
-    start = time.perf_counter()
-    while len(rounds) < ROUNDS[0] or (len(rounds) < ROUNDS[1] and time.perf_counter() - start < seconds):
-        before, inputs = inputs, case.draw(rng)
-        rounds.append([_time(prepare(*before), prepare(*inputs)) for prepare in contestants])
-
-    ms, *theirs = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
-    on_gpu = jax.default_backend() == "gpu"
-    rows = [
-        {"peer": peer.name, "ms": peer_ms, "ratio": peer_ms / ms, "target": (on_gpu and case.gpu_target) or peer.target}
-        for peer, peer_ms in zip(peers, theirs, strict=True)
-    ]
-    return Result(case.name, ms, compile_s, temporary / 1e6, rows, missing)
-
-
-def _compile(ours: Any, inputs: tuple) -> tuple[float, int]:
-    placed = jax.device_put(inputs)
+def measure(case: Case, seconds: float, *, with_peers: bool = True) -> Result:
+    """Compile from cold, check, and time."""
     jax.clear_caches()
-    start = time.perf_counter()
-    program = ours.lower(*placed).compile()
-    return time.perf_counter() - start, program.memory_analysis().temp_size_in_bytes
+    ours = case.ours if case.on_host else jitted(case.ours)
+    compile_s, temporary, _ = _footprint(ours, case.draw, case.on_host)
+    peers, missing = check(case, ours) if with_peers else ([], {})
+
+    def prepare(function: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
+        placed = inputs if case.on_host else jax.block_until_ready(jax.device_put(inputs))
+        return lambda: jax.block_until_ready(function(*placed))
+
+    ways = {"jit": ours, **{way: WAYS[way](case.ours) for way in case.ways}}
+    ways |= {} if case.on_host else {"floor": floor(ours)}
+    sizes = dict.fromkeys(draw for pair in case.growth.values() for draw in pair)
+    contestants = {way: (case.draw, partial(prepare, function)) for way, function in ways.items()}
+    contestants |= {peer: (case.draw, peer.prepare) for peer in peers}
+    contestants |= {draw: (draw, partial(prepare, ours)) for draw in sizes}
+    ms = in_turn(contestants, seconds)
+
+    memory = {draw: _footprint(ours, draw, case.on_host)[2] for draw in sizes}
+    growth = {name: (ms[large] / ms[small], memory[large] / memory[small]) for name, (small, large) in case.growth.items()}
+    theirs = {peer.name: ms[peer] for peer in peers}
+    return Result(case.name, {way: ms[way] for way in ways}, compile_s, temporary / 1e6, theirs, missing, growth)
 
 
-def _peak_bytes(ours: Callable[..., Any], inputs: tuple) -> int:
-    tracemalloc.start()
-    ours(*inputs)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+def in_turn(contestants: Mapping[Hashable, tuple[Draw, Callable[..., Any]]], seconds: float) -> dict[Hashable, float]:
+    """Each one's median time. A round gives all the same fresh inputs, after an untimed call on the round before's."""
+    draws = dict.fromkeys(draw for draw, _ in contestants.values())
+    times: dict[Hashable, list[float]] = {name: [] for name in contestants}
+    inputs = {draw: draw(np.random.default_rng(1)) for draw in draws}
+    for done in range(ROUNDS[1]):
+        if done <= 1:  # The first round compiles.
+            start = time.perf_counter()
+        if done >= ROUNDS[0] and time.perf_counter() - start > seconds:
+            break
+        before, inputs = inputs, {draw: draw(np.random.default_rng(2 + done)) for draw in draws}
+        for name, (draw, prepare) in contestants.items():
+            if (so_far := min(times[name], default=0)) > AGAIN_UNDER:
+                continue
+            call, warm_up = prepare(*inputs[draw]), prepare(*before[draw]) if so_far < WARM_UNDER else lambda: None
+            time.sleep(PAUSE)
+            warm_up()
+            times[name].append(seconds_for(call))
+    return {name: 1e3 * statistics.median(own) for name, own in times.items()}
 
 
-def _time(warm_up: Callable[[], Any], call: Callable[[], Any]) -> float:
-    time.sleep(PAUSE)
-    warm_up()
+def seconds_for(call: Callable[[], Any]) -> float:
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
+
+
+def _footprint(ours: Any, draw: Draw, on_host: bool) -> tuple[float, int, int]:
+    """Seconds to compile, temporary bytes, and those with the inputs and outputs."""
+    inputs = draw(np.random.default_rng(1))
+    if on_host:
+        tracemalloc.start()
+        ours(*inputs)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return 0.0, peak, peak
+    placed = jax.block_until_ready(jax.device_put(inputs))
+    seconds = seconds_for(lambda: ours.lower(*placed).compile())
+    held = ours.lower(*placed).compile().memory_analysis()
+    temporary = held.temp_size_in_bytes
+    return seconds, temporary, temporary + held.argument_size_in_bytes + held.output_size_in_bytes

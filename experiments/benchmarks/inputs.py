@@ -1,8 +1,25 @@
 """Random inputs that look like a detector's."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 import jaxdet
+
+
+class Load(NamedTuple):
+    """The size of a batch. With no `objects`, their number is like COCO's: geometric, with a mean of 7."""
+
+    images: int = 16
+    classes: int = 80
+    objects: int | None = None
+    slots: int = 100
+    zoom: float = 1  # Multiplies the number of candidates.
+
+    def side(self, usual: int, step: int = 32) -> int:
+        """The side of an image, or of a grid, with `zoom` times the usual area."""
+        return step * round(usual * math.sqrt(self.zoom) / step)
 
 
 def boxes(rng: np.random.Generator, *shape: int, side: float = 640) -> np.ndarray:
@@ -24,19 +41,29 @@ def clustered(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]
     return jittered(rng, rng.choice(objects, n), 0.2), ((rng.permutation(n) + 1) / n).astype(np.float32)
 
 
-def truth(rng: np.random.Generator, batch: int, *, classes: int, side: float = 640, slots: int = 100):
-    """Object counts like COCO's: geometric, with a mean of 7."""
-    counts = np.minimum(rng.geometric(1 / 7, batch), slots)
+def truth(rng: np.random.Generator, load: Load, side: float) -> jaxdet.GroundTruth:
+    """The same objects however many slots there are. The corners are whole pixels, so that peers find the same ties."""
+    counts = rng.geometric(1 / 7, load.images).clip(0, 100) if load.objects is None else [load.objects] * load.images
     return jaxdet.GroundTruth.from_lists(
-        [boxes(rng, count, side=side) for count in counts],
-        [rng.integers(classes, size=count) for count in counts],
-        max_objects=slots,
+        [boxes(rng, count, side=side).round() for count in counts],
+        [rng.integers(load.classes, size=count) for count in counts],
+        max_objects=load.slots,
     )
+
+
+def normal(rng: np.random.Generator, *shape: int, mean: float = 0, deviation: float = 1) -> np.ndarray:
+    """Past a million numbers they repeat, since drawing more would take longer than all that is timed."""
+    size = math.prod(shape)
+    return np.resize(mean + deviation * rng.standard_normal(min(size, 1_000_003), np.float32), shape)
+
+
+def keys(rng: np.random.Generator, images: int) -> np.ndarray:
+    return rng.integers(2**32, size=(images, 2), dtype=np.uint32)
 
 
 def dense_predictions(rng: np.random.Generator, batch: int, n: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """A trained one-stage head's output. A tenth of the boxes sit on objects; 2,000 scores an image pass 0.05."""
-    scenes, found = truth(rng, batch, classes=classes), boxes(rng, batch, n)
+    scenes, found = truth(rng, Load(batch, classes), 640), boxes(rng, batch, n)
     logits = rng.standard_normal((batch, n, classes), np.float32) * 1.4 - 7
     for image, count in enumerate(scenes.mask.sum(1)):
         rows, objects = rng.permutation(n)[: n // 10], rng.integers(count, size=n // 10)

@@ -1,16 +1,7 @@
 """Every case, one topic a file."""
 
-from experiments.benchmarks.cases import (
-    anchor_based,
-    anchor_free,
-    assignment,
-    boxes,
-    detr,
-    evaluation,
-    roi,
-    suppression,
-    yolo_v1,
-)
+from importlib import import_module
 
-_TOPICS = boxes, suppression, yolo_v1, anchor_based, roi, assignment, detr, anchor_free, evaluation
-CASES = [case for topic in _TOPICS for case in topic.CASES]
+_TOPICS = "boxes", "elementwise", "suppression", "solvers", "matchers", "yolo_v1", "one_stage", "two_stage", "detr"
+_TOPICS += "decoders", "roi", "augmentation", "evaluation"
+CASES = [case for topic in _TOPICS for case in import_module(f"{__name__}.{topic}").CASES]

@@ -1,56 +1,52 @@
-"""DETR's loss against Transformers'."""
+"""DETR's loss, on 6 layers of 100 queries."""
 
 from types import SimpleNamespace
 
-import jax
 import numpy as np
 
 import jaxdet
 from experiments.benchmarks import inputs
-from experiments.benchmarks.harness import Case, Peer
-from experiments.benchmarks.pytorch import targets, value_and_grad
+from experiments.benchmarks.pytorch import targets
+from experiments.benchmarks.sweeps import LossPeer, loss_cases
 
-SIDE = 640
-
-
-def draw(rng, layers=6, batch=16, queries=100, classes=91):
-    logits = rng.standard_normal((layers, batch, queries, classes + 1), np.float32)
-    boxes = jaxdet.convert_boxes(inputs.boxes(rng, layers, batch, queries) / SIDE, "xyxy", "cxcywh")
-    return logits, np.asarray(boxes), inputs.truth(rng, batch, classes=classes)
+SIZE = 640, 640
 
 
-def total(logits, boxes, truth, **options):
-    earlier = {"aux_logits": logits[:-1].swapaxes(0, 1), "aux_boxes": boxes[:-1].swapaxes(0, 1)}
-    return jaxdet.detr_loss(logits[-1], boxes[-1], truth, image_size=(SIDE, SIDE), **earlier, **options).total
+def fractions(boxes):
+    low, high = np.split(boxes / SIZE[0], 2, -1)
+    return np.concatenate([(low + high) / 2, high - low], -1)
 
 
-def their_total(layers, classes, truth, deformable=False):
-    """A function of the logits and the boxes."""
-    from transformers.loss import loss_deformable_detr, loss_for_object_detection
+def draw(rng, load, layers=6, queries=100):
+    truth, shape = inputs.truth(rng, load, SIZE[0]), (load.images, layers, round(queries * load.zoom))
+    return inputs.normal(rng, *shape, load.classes + 1), fractions(inputs.boxes(rng, *shape)), truth
+
+
+def loss(logits, boxes, truth, **options):
+    earlier = {"aux_logits": logits[..., :-1, :, :], "aux_boxes": boxes[..., :-1, :, :]}
+    return jaxdet.detr_loss(logits[..., -1, :, :], boxes[..., -1, :, :], truth, image_size=SIZE, **earlier, **options)
+
+
+def their_labels(truth):
+    objects = targets(truth.replace(boxes=fractions(truth.boxes)))
+    return [{"class_labels": own["labels"], "boxes": own["boxes"]} for own in objects]
+
+
+def transformers(logits, boxes, truth, deformable=False):
+    from transformers.loss.loss_deformable_detr import DeformableDetrForObjectDetectionLoss
+    from transformers.loss.loss_for_object_detection import ForObjectDetectionLoss
 
     costs = {"class_cost": 2 if deformable else 1, "bbox_cost": 5, "giou_cost": 2}
     weights = {"bbox_loss_coefficient": 5, "giou_loss_coefficient": 2, "eos_coefficient": 0.1, "focal_alpha": 0.25}
-    config = SimpleNamespace(num_labels=classes, auxiliary_loss=True, decoder_layers=layers, **costs, **weights)
-    fractions = truth.replace(boxes=jaxdet.convert_boxes(truth.boxes / SIDE, "xyxy", "cxcywh"))
-    labels = [{"class_labels": own["labels"], "boxes": own["boxes"]} for own in targets(fractions)]
-    loss = (
-        loss_deformable_detr.DeformableDetrForObjectDetectionLoss
-        if deformable
-        else loss_for_object_detection.ForObjectDetectionLoss
-    )
-    return lambda logits, boxes: loss(logits[-1], labels, logits.device, boxes[-1], config, logits, boxes)[0]
+    sizes = {"num_labels": logits.shape[-1] - (not deformable), "decoder_layers": logits.shape[1]}
+    config, labels = SimpleNamespace(auxiliary_loss=True, **sizes, **costs, **weights), their_labels(truth)
+    theirs = DeformableDetrForObjectDetectionLoss if deformable else ForObjectDetectionLoss
+
+    def total(logits, boxes):
+        return theirs(logits[-1], labels, logits.device, boxes[-1], config, logits, boxes)[0]
+
+    return total, *(np.ascontiguousarray(own.swapaxes(0, 1)) for own in (logits, boxes))
 
 
-def transformers(logits, boxes, truth):
-    return value_and_grad(their_total(len(logits), logits.shape[-1] - 1, truth), logits, boxes)
-
-
-CASES = [
-    Case(
-        "detr_loss and gradient, 6 layers, 100 queries",
-        draw,
-        jax.value_and_grad(total, (0, 1)),
-        [Peer("Transformers", 5, transformers)],
-        tolerance=1e-4,
-    )
-]
+PEER = LossPeer("Transformers", transformers, lambda *gradients: [own.transpose(0, 1) for own in gradients])
+CASES = loss_cases("detr_loss", draw, loss, PEER, heads=2, tolerance=1e-4)

@@ -4,19 +4,20 @@ import contextlib
 import io
 import json
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import jaxdet
 from experiments.benchmarks import inputs
-from experiments.benchmarks.harness import Case, Peer
+from experiments.benchmarks.case import Case, Peer
 
 
 def draw(rng, images=5000, classes=80, slots=100):
     """A fifth of the detections lie on objects, and they tend to score higher."""
-    truth = inputs.truth(rng, images, classes=classes, slots=128)
+    truth = inputs.truth(rng, inputs.Load(images, classes), 640)
     truth = truth.replace(boxes=np.float64(truth.boxes), crowd=rng.random(truth.mask.shape) < 0.01)
     near, image = rng.random((images, slots)) < 0.2, np.arange(images)[:, None]
     source = rng.integers(truth.mask.sum(1, keepdims=True), size=near.shape)
@@ -100,16 +101,21 @@ def hotcoco_files(truth, results):
     return lambda: hotcoco_figures(hotcoco.COCO(str(truth)), str(results))
 
 
+def accumulated(detections, truth):
+    accumulator = jaxdet.Accumulator(jaxdet.Voc())
+    for start in range(0, len(truth.mask), 16):
+        accumulator.update(*jax.tree.map(lambda leaf, start=start: leaf[start : start + 16], (detections, truth)))
+    return accumulator.report().summary
+
+
+def case(name, draw, ours, peer, **options):
+    return Case(f"evaluate, {name}", draw, ours, [Peer("hotcoco", peer)], tolerance=1e-9, on_host=True, **options)
+
+
 CASES = [
-    Case(
-        "evaluate, from arrays", draw, from_arrays, [Peer("hotcoco", 1, hotcoco_arrays)], tolerance=1e-9, on_host=True
-    ),
-    Case(
-        "evaluate, from files",
-        lambda _: stored()[1],
-        from_files,
-        [Peer("hotcoco", 0.5, hotcoco_files)],
-        tolerance=1e-9,
-        on_host=True,
-    ),
+    case("from arrays", draw, from_arrays, hotcoco_arrays, growth={"images": (partial(draw, images=500), draw)}),
+    case("500 images of 1,203 classes", partial(draw, images=500, classes=1203), from_arrays, hotcoco_arrays),
+    case("500 images of 1 class", partial(draw, images=500, classes=1), from_arrays, hotcoco_arrays),
+    case("from files, with read_dataset and read_detections", lambda _: stored()[1], from_files, hotcoco_files),
+    Case("Accumulator, 16 images at a time, VOC's rules", draw, accumulated, on_host=True),
 ]

@@ -1,25 +1,28 @@
-"""YOLOv1's matching, loss and gradient."""
+"""YOLOv1's loss, on 64 grids of 7×7×30."""
 
-import dataclasses
+from dataclasses import replace
 from functools import cache, partial
 
-import jax
 import numpy as np
 
 import jaxdet
 from experiments.benchmarks import inputs
-from experiments.benchmarks.harness import Case, Peer
-from experiments.benchmarks.pytorch import finished, tensor
+from experiments.benchmarks.pytorch import tensor
+from experiments.benchmarks.sweeps import LossPeer, loss_cases
 
-SIDE = 448
+SIZE = 448, 448
+TYPICAL = inputs.Load(images=64, classes=20)
 
 
-def draw(rng):
-    return rng.uniform(0, 1, (64, 7, 7, 30)).astype(np.float32), inputs.truth(rng, 64, classes=20, side=SIDE)
+def draw(rng, load):
+    truth, side = inputs.truth(rng, load, SIZE[0]), load.side(7, 1)
+    # Off whole pixels, no two objects of a cell are equally large, which the baseline does not provide for.
+    truth = truth.replace(boxes=truth.boxes + rng.uniform(0, 0.9, truth.boxes.shape).astype(np.float32))
+    return rng.random((load.images, side, side, 10 + load.classes), np.float32), truth
 
 
 @cache
-def baseline(compile: bool):
+def baseline(compile):
     import torch
 
     from experiments.benchmarks.baselines.yolo_v1 import yolo_v1_loss
@@ -27,27 +30,15 @@ def baseline(compile: bool):
     return torch.compile(yolo_v1_loss) if compile else yolo_v1_loss
 
 
-def pytorch(compile, output, truth):
+def pytorch(output, truth, compile=False):
     import torch
 
-    output = tensor(output, grad=True)
-    objects = list(map(tensor, (truth.mask.nonzero()[0], truth.boxes[truth.mask] / SIDE, truth.labels[truth.mask])))
+    objects = list(map(tensor, (truth.mask.nonzero()[0], truth.boxes[truth.mask] / SIZE[0], truth.labels[truth.mask])))
     for column in objects:
         torch._dynamo.mark_dynamic(column, 0)
-
-    def step():
-        loss = baseline(compile)(output, *objects)
-        return loss, torch.autograd.grad(loss, output)
-
-    return finished(step)
+    return lambda output: baseline(compile)(output, *objects), output
 
 
-CASES = [
-    Case(
-        "yolo_v1_loss and gradient 64×7×7×30",
-        draw,
-        jax.value_and_grad(lambda output, truth: jaxdet.yolo_v1_loss(output, truth, image_size=(SIDE, SIDE)).total),
-        [Peer("PyTorch", 5, partial(pytorch, False)), Peer("torch.compile", 2, partial(pytorch, True))],
-    )
-]
-CASES = [dataclasses.replace(case, gpu_target=3) for case in CASES]
+_loss, _compiled = partial(jaxdet.yolo_v1_loss, image_size=SIZE), LossPeer("torch.compile", partial(pytorch, compile=True))
+CASES = loss_cases("yolo_v1_loss", draw, _loss, LossPeer("PyTorch", pytorch), heads=1, typical=TYPICAL)
+CASES[1] = replace(CASES[1], peers=[*CASES[1].peers, _compiled.peer(gradient=True)])

@@ -1,6 +1,6 @@
-"""Linear assignment. Contestants are compared by the total cost of their answers, since optima may tie."""
+"""Assignment on bare matrices. Answers are compared by their total cost, since optima may tie."""
 
-from functools import cache
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,8 @@ import optax
 
 import jaxdet
 from experiments.benchmarks import inputs
-from experiments.benchmarks.harness import Case, Peer
+from experiments.benchmarks.case import Case, Peer
+from experiments.benchmarks.ways import ALL_WAYS, WITHOUT_GRAD
 
 
 def ours(cost, rows):
@@ -48,24 +49,37 @@ def contested(rng):
     return np.asarray(jaxdet.HungarianMatcher().cost(queries, truth)), truth.mask
 
 
-def padded(rng):
-    return rng.random((96, 100, 100), np.float32), inputs.truth(rng, 96, classes=1).mask
+def padded(rng, slots=100):
+    rows = np.arange(slots) < rng.geometric(1 / 7, (96, 1)).clip(0, 100)
+    return np.resize(rng.random((96, 100, 100), np.float32).swapaxes(0, 1), (slots, 96, 100)).swapaxes(0, 1).copy(), rows
 
 
-def case(name, draw, against_scipy, against_optax):
-    return Case(
-        f"linear_assignment {name}",
-        draw,
-        ours,
-        [Peer("SciPy", against_scipy, scipy), Peer("optax", against_optax, optax_peer)],
-    )
+def low_rank(rng):
+    return rng.random((16, 100, 2), np.float32) @ rng.random((16, 2, 100), np.float32), np.ones((16, 100), bool)
+
+
+def all_equal(rng):
+    return np.full((16, 100, 100), rng.random(), np.float32), np.ones((16, 100), bool)
+
+
+def case(name, draw, **options):
+    return Case(f"linear_assignment {name}", draw, ours, [Peer("SciPy", scipy), Peer("optax", optax_peer)], **options)
 
 
 CASES = [
-    case("16×100×300", uniform(16, 100, 300), 2, 10),
-    case("16×100×900", uniform(16, 100, 900), 2, 10),
-    case("16×100×100", uniform(16, 100, 100), 1, 4),
-    case("500×500", uniform(1, 500, 500), 1, 4),
-    case("16×100×300, contested", contested, 1, 4),
-    case("96×100×100, mean 7 real rows", padded, 2, 100),
+    case("16×100×300", uniform(16, 100, 300), ways=WITHOUT_GRAD),
+    case("16×100×900", uniform(16, 100, 900), growth={"candidates": (uniform(16, 100, 90), uniform(16, 100, 900))}),
+    case("16×100×100", uniform(16, 100, 100)),
+    case("16×300×100", uniform(16, 300, 100)),
+    case("500×500", uniform(1, 500, 500)),
+    case("16×100×300, contested", contested),
+    case("16×100×100, rank 2", low_rank),
+    case("16×100×100, all equal", all_equal),
+    case("96×100×100, mean 7 real rows", padded, growth={"slots": (padded, partial(padded, slots=1000))}),
+    Case(
+        "sinkhorn 16×100×300",
+        lambda rng: uniform(16, 100, 300)(rng)[:1],
+        partial(jaxdet.sinkhorn, temperature=0.05),
+        ways=ALL_WAYS,
+    ),
 ]

@@ -1,0 +1,45 @@
+"""Augmentation of 8 images of 320×320, and synthetic scenes. A peer is set to do what we do, with nothing left to chance."""
+
+from functools import partial
+
+import jax
+import numpy as np
+
+import jaxdet
+from experiments.benchmarks import inputs
+from experiments.benchmarks.case import Case, Peer
+from experiments.benchmarks.pytorch import finished, tensor
+from experiments.benchmarks.ways import WITHOUT_GRAD
+
+
+def draw(rng, images=8):
+    truth = inputs.truth(rng, inputs.Load(images), 320)
+    return inputs.keys(rng, images), rng.random((images, 320, 320, 3), np.float32), truth
+
+
+def in_fours(rng):
+    keys, *batch = draw(rng)
+    return keys[:2], *jax.tree.map(lambda leaf: leaf.reshape(2, 4, *leaf.shape[1:]), batch)
+
+
+def torchvision_flip(keys, images, truth):
+    from torchvision.transforms.v2.functional import horizontal_flip
+
+    images = tensor(np.ascontiguousarray(np.moveaxis(images, -1, 1)))
+    return finished(lambda: [horizontal_flip(image) for image in images])
+
+
+CASES = [
+    Case(
+        "random_flip",
+        draw,
+        partial(jaxdet.random_flip, horizontal=1.0),
+        [Peer("torchvision", torchvision_flip, lambda images: [image.movedim(0, -1) for image in images])],
+        answer=lambda flipped: list(flipped[0]),
+        ways=WITHOUT_GRAD,
+    ),
+    *(Case(warp.__name__, draw, warp, ways=WITHOUT_GRAD) for warp in (jaxdet.random_scale_shift, jaxdet.random_crop)),
+    Case("random_color", lambda rng: draw(rng)[:2], jaxdet.random_color, ways=WITHOUT_GRAD),
+    Case("mosaic", in_fours, jaxdet.mosaic, ways=WITHOUT_GRAD),
+    Case("SyntheticScenes 16×64×64", lambda rng: (inputs.keys(rng, 16),), jaxdet.SyntheticScenes(), ways=WITHOUT_GRAD),
+]
