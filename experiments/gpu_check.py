@@ -61,7 +61,7 @@ def main() -> int:
         selection = [f"--junitxml={tests}", *(f"tests/{name}" for name in TESTS)]
         result = {"tests": {"status": run(["pytest", "-q", *selection], 0.45 * options.seconds), **outcomes(tests)}}
         left = options.seconds - (time.monotonic() - start)
-        status = run(["experiments.benchmarks", "--on-device", "--seconds", "1", "--json", str(figures)], left)
+        status = run(["experiments.benchmarks", "--brief", "--seconds", "1", "--json", str(figures)], left)
         result["benchmark"] = {"status": status, **(json.loads(figures.read_text()) if figures.exists() else {})}
     options.json.write_text(json.dumps(result, indent=1) + "\n")
     return int(any(part["status"] != 0 for part in result.values()))

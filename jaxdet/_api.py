@@ -22,7 +22,8 @@ from jaxdet.detectors.retinanet import retinanet_decode, retinanet_loss
 from jaxdet.detectors.rpn import rpn_loss, rpn_proposals
 from jaxdet.detectors.ssd import ssd_decode, ssd_loss
 from jaxdet.detectors.yolo_v1 import yolo_v1_decode, yolo_v1_encode, yolo_v1_from_darknet, yolo_v1_loss
-from jaxdet.detectors.yolo_v3 import yolo_v2_decode, yolo_v2_loss, yolo_v3_decode, yolo_v3_loss
+from jaxdet.detectors.yolo_v2 import yolo_v2_decode, yolo_v2_loss
+from jaxdet.detectors.yolo_v3 import yolo_v3_decode, yolo_v3_loss
 from jaxdet.detectors.yolo_v8 import yolo_v8_decode, yolo_v8_loss
 from jaxdet.detectors.yolox import yolox_decode, yolox_loss
 from jaxdet.losses.elementwise import (

@@ -8,9 +8,9 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import count, indices, masked, top_k
+from jaxdet._arrays.numerics import count, indices, masked
 from jaxdet._arrays.random import Keys, image_keys
-from jaxdet._arrays.ranking import largest
+from jaxdet._arrays.ranking import largest, top_k
 from jaxdet.structures.assignment import Assignment
 from jaxdet.structures.detections import Selection
 

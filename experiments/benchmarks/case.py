@@ -29,6 +29,7 @@ class Case:
         on_host: whether `ours` is plain Python, with nothing to compile or place on a device.
         ways: which of `ways.WAYS` to time besides `jit`.
         growth: name → a smaller and a larger input, whose times and memory are compared.
+        usual: whether it is a function's main case, and not one of the sizes round it.
     """
 
     name: str
@@ -41,3 +42,4 @@ class Case:
     on_host: bool = False
     ways: Sequence[str] = ()
     growth: Mapping[str, tuple[Draw, Draw]] = field(default_factory=dict)
+    usual: bool = True

@@ -84,7 +84,9 @@ def measure(case: Case, seconds: float, *, with_peers: bool = True) -> Result:
     ms = in_turn(contestants, seconds)
 
     memory = {draw: _footprint(ours, draw, case.on_host)[2] for draw in sizes}
-    growth = {name: (ms[large] / ms[small], memory[large] / memory[small]) for name, (small, large) in case.growth.items()}
+    growth = {
+        name: (ms[large] / ms[small], memory[large] / memory[small]) for name, (small, large) in case.growth.items()
+    }
     theirs = {peer.name: ms[peer] for peer in peers}
     return Result(case.name, {way: ms[way] for way in ways}, compile_s, temporary / 1e6, theirs, missing, growth)
 

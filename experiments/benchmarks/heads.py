@@ -81,7 +81,8 @@ def yolo_v8_candidates(rng, load, apart=False):
 
 
 def without_rivals(anchors, truth):
-    """No two objects want one anchor most, since there torchvision's SSD lets the later overwrite the earlier."""
-    best = np.asarray(jaxdet.iou_matrix(truth.boxes, anchors.boxes)).argmax(-1)
-    repeated = np.tril(best[:, :, None] == best[:, None], -1).any(-1)
-    return truth.replace(mask=truth.mask & ~repeated)
+    """Each object is alone at its one best anchor, since torchvision's SSD lets objects overwrite each other."""
+    overlaps = np.asarray(jaxdet.iou_matrix(truth.boxes * truth.mask[..., None], anchors.boxes))
+    favourite = overlaps > overlaps.max(-1, keepdims=True) - 1e-5
+    disputed = (favourite & (overlaps < np.sort(overlaps, 1)[:, -2:-1] + 1e-5)).any(-1) | (favourite.sum(-1) > 1)
+    return truth.replace(mask=truth.mask & ~disputed)

@@ -1,13 +1,15 @@
-"""The benchmark's table, and the machine that it ran on."""
+"""The benchmark's tables, and the machine that it ran on."""
 
 import os
 import platform
+import statistics
 from importlib import metadata
 from pathlib import Path
 
 import jax
 
 from experiments.benchmarks.harness import Result
+from experiments.benchmarks.ways import WAYS
 
 PACKAGES = (
     "jax",
@@ -20,10 +22,21 @@ PACKAGES = (
     "transformers",
     "ultralytics",
     "hotcoco",
+    "ensemble-boxes",
 )
-HEADER = (
-    "| Case | jaxdet (ms) | Peer | Peer (ms) | Ratio | Target | Compile (s) | Temporary (MB) |\n"
-    "| --- | ---: | --- | ---: | ---: | --- | ---: | ---: |"
+NOISE_MS = 0.2  # A shorter call is mostly dispatch, so it is not ranked.
+COLUMNS = (
+    "Case",
+    "`jit`",
+    "Plain",
+    "`vmap`",
+    "`grad`",
+    "Floor",
+    "Fastest peer",
+    "Its time",
+    "Ratio",
+    "Compile (s)",
+    "Temp. (MB)",
 )
 
 
@@ -39,17 +52,80 @@ def machine() -> dict[str, object]:
     }
 
 
-def rows(result: Result) -> str:
-    """Markdown rows, one for each peer."""
-    peers = [
-        f"{row['peer']} | {_figure(row['ms'])} | {row['ratio']:.1f}× | {row['target']:g}×"
-        + (" **missed**" if row["ratio"] < row["target"] else "")
-        for row in result.peers
+def cells(result: Result) -> list[str]:
+    """One row of the table. A ratio under 2 is bold."""
+    times = [_figure(result.ours[way]) if way in result.ours else "" for way in ("jit", *WAYS, "floor")]
+    peer = ["; ".join(f"{name}: {reason}" for name, reason in result.missing.items()), "", ""]
+    if result.peers:
+        name, bold = min(result.peers, key=result.peers.get), "**" * (result.ratio < 2)
+        peer = [name, _figure(result.peers[name]), f"{bold}{result.ratio:.1f}×{bold}"]
+    return [
+        result.case,
+        *times,
+        *peer,
+        f"{result.compile_s:.1f}" if result.compile_s else "",
+        f"{result.temporary_mb:.0f}",
     ]
-    peers += [f"{name}: {reason} | | |" for name, reason in result.missing.items()]
-    first, *others = peers or ["none | | |"]
-    lines = [f"| {result.case} | {_figure(result.ms)} | {first} | {result.compile_s:.2f} | {result.temporary_mb:.1f} |"]
-    return "\n".join(lines + [f"| | | {peer} | | |" for peer in others])
+
+
+def line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def table(columns: tuple[str, ...], rows: list[list[str]]) -> str:
+    rule = ["---" if name in (columns[0], "Fastest peer") else "---:" for name in columns]
+    return "\n".join(map(line, [list(columns), rule, *rows]))
+
+
+def compared(results: list[Result]) -> list[Result]:
+    """The rows that have a peer and are long enough to rank, worst first."""
+    ranked = [result for result in results if result.peers and result.ours["jit"] > NOISE_MS]
+    return sorted(ranked, key=lambda result: result.ratio)
+
+
+def gaps(results: list[Result]) -> str:
+    """The mean ratio, and where to look for speed first."""
+    ranked = compared(results)
+    floored = [result for result in results if "floor" in result.ours and result.ours["jit"] > NOISE_MS]
+    over = sorted(((result.ours["jit"] / result.ours["floor"], result.case) for result in floored), reverse=True)
+    lines = [f"{result.ratio:7.1f}× its peer: {result.case}" for result in ranked if result.ratio < 2]
+    lines += [f"{gap:7.0f}× its floor: {case}" for gap, case in over[:10]]
+    if ranked:
+        lines.append(
+            f"Geometric mean of {len(ranked)} ratios: {statistics.geometric_mean(r.ratio for r in ranked):.1f}×"
+        )
+    return "\n".join(lines)
+
+
+def tables(record: dict, other: dict | None = None) -> dict[str, str]:
+    """The Markdown for a run. `other` is one on another version of JAX, whose `jit` times get a column."""
+    results = [Result(**result) for result in record["results"]]
+    columns, rows = COLUMNS, list(map(cells, results))
+    if other:
+        times = {result["case"]: _figure(result["ours"]["jit"]) for result in other["results"]}
+        columns = (*columns[:2], f"On {other['machine']['jax']}", *columns[2:])
+        rows = [[*row[:2], times.get(row[0], ""), *row[2:]] for row in rows]
+    kinds = tuple(dict.fromkeys(kind for result in results for kind in result.growth))
+    growth = [
+        [
+            result.case,
+            *("{:.1f}, {:.1f}".format(*result.growth[kind]) if kind in result.growth else "" for kind in kinds),
+        ]
+        for result in results
+        if result.growth
+    ]
+    commands = [[name, f"{seconds:.2f}"] for name, seconds in record.get("commands", {}).items()]
+    recipes = [
+        [f"`{name}`", f"{own['ms']:.1f}", f"{own['jaxdet']:.0%}", f"{own['scenes']:.0%}"]
+        for name, own in record.get("recipes", {}).items()
+    ]
+    parts = {
+        "functions": (columns, rows),
+        "growth": (("Ten times the", *kinds), growth),
+        "commands": (("Command", "Seconds"), commands),
+        "recipes": (("Recipe", "Step (ms)", "In jaxdet", "Drawing scenes"), recipes),
+    }
+    return {name: table(*part) for name, part in parts.items() if part[1]}
 
 
 def _figure(ms: float) -> str:

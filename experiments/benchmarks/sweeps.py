@@ -34,7 +34,10 @@ def swept(case: Case, typical: Load = Load()) -> list[Case]:
         "objects": (at(few).draw, at(few._replace(objects=70)).draw),
         "candidates": (at(typical._replace(zoom=0.1)).draw, usual.draw),
     }
-    return [replace(usual, growth=growth), *(at(load, name=f"{case.name}: {name}") for name, load in LOADS.items())]
+    return [
+        replace(usual, growth=growth),
+        *(at(load, name=f"{case.name}: {name}", usual=False) for name, load in LOADS.items()),
+    ]
 
 
 class LossPeer(NamedTuple):
@@ -72,5 +75,5 @@ def loss_cases(
     def case(name: str, ours: Any, gradient: bool) -> Case:
         return Case(name, draw, ours, [peer.peer(gradient=gradient)] if peer else [], **options)
 
-    alone = replace(swept(case(name, total, False), typical)[0], growth={})
+    alone = replace(swept(case(name, total, False), typical)[0], growth={}, usual=False)
     return [alone, *swept(case(f"{name} and gradient", jax.value_and_grad(total, range(heads)), True), typical)]

@@ -20,6 +20,38 @@ def safe_sqrt(values: Array) -> Array:
     return jnp.where(values == 0, 0, jnp.sqrt(jnp.where(values == 0, 1, values)))
 
 
+@jax.custom_jvp
+def larger(a: Array, b: Array) -> Array:
+    """`jnp.maximum` in one CPU instruction, for the price of dropping a NaN in `b`."""
+    return jnp.where(a < b, b, a)
+
+
+@jax.custom_jvp
+def smaller(a: Array, b: Array) -> Array:
+    """`jnp.minimum`, likewise."""
+    return jnp.where(a > b, b, a)
+
+
+def _chosen(first: Array, second: Array, tangents: tuple[Array, Array]) -> Array:
+    """A tie shares the gradient evenly, which makes a perfect box a stationary point. JAX's own rule divides."""
+    share = jnp.where(first, 1, jnp.where(second, 0, jnp.asarray(0.5, jnp.result_type(*tangents))))
+    return share * tangents[0] + (1 - share) * tangents[1]
+
+
+larger.defjvp(lambda pair, tangents: (larger(*pair), _chosen(pair[0] > pair[1], pair[0] < pair[1], tangents)))
+smaller.defjvp(lambda pair, tangents: (smaller(*pair), _chosen(pair[0] < pair[1], pair[0] > pair[1], tangents)))
+
+
+def stored(values: Array) -> Array:
+    """`values`, computed once; and so is their gradient.
+
+    XLA would otherwise fuse all that leads up to a value for each row into the kernel that spreads it over the row's
+    columns, where it is not vectorised. It does not do so with a division, here by ones that it cannot see to be ones.
+    """
+    places = (jax.lax.broadcasted_iota(values.dtype, values.shape, axis) for axis in range(values.ndim))
+    return values / jnp.minimum(sum(places) + 1, 1)
+
+
 def masked(values: Shaped[Array, "..."], mask: Bool[Array, "..."] | None, fill: float = 0) -> Shaped[Array, "..."]:
     """`values` with `fill` under a false mask, which covers their leading axes.
 
@@ -67,24 +99,11 @@ def argmax(values: Float[Array, "..."], axis: int = -1) -> Int[Array, "..."]:
     return jnp.where(first == size, 0, first)
 
 
-def top_k(values: Float[Array, "*batch n"], k: int) -> tuple[Float[Array, "*batch k"], Int[Array, "*batch k"]]:
-    """`lax.top_k`: best first, ties to the lower index. The barrier keeps XLA from turning it into a full sort."""
-    best, places = jax.lax.top_k(values, k)
-    # One barrier round both results crashes XLA's partitioner.
-    return jax.lax.optimization_barrier(best), jax.lax.optimization_barrier(places)
-
-
 def true_first(mask: Bool[Array, " n"]) -> Int[Array, " n"]:
     """The indices of the true entries, in order, and then zeros."""
     n = len(mask)
     place = jnp.where(mask, jnp.cumsum(mask.astype(jnp.int32), dtype=jnp.int32) - 1, n)
     return jnp.zeros(n, jnp.int32).at[place].set(indices(n), mode="drop")
-
-
-def ranking_key(scores: Array, eligible: Array) -> Array:
-    """Scores for `top_k`: -inf means ineligible and nothing else, and the two zeros tie."""
-    scores = jnp.where(scores == 0, 0, jnp.where(scores == -jnp.inf, jnp.finfo(scores.dtype).min, scores))
-    return jnp.where(eligible, scores, -jnp.inf)
 
 
 def odd_series(x: Array, sign: int, digits_per_term: float) -> Array:

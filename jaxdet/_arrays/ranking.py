@@ -1,4 +1,4 @@
-"""Masks of the k largest of an array."""
+"""The k largest of an array. Ties go to the lower index."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,11 +7,32 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdet._arrays.batching import per_image
+from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.loops import tied
-from jaxdet._arrays.numerics import count, indices, masked, ranking_key, top_k
+from jaxdet._arrays.numerics import count, indices, masked
+from jaxdet._arrays.platform import by_platform
+
+_TILE = 32
+
+
+def ranking_key(scores: Array, eligible: Array) -> Array:
+    """Scores for `top_k`: -inf means ineligible and nothing else, and the two zeros tie."""
+    scores = jnp.where(scores == 0, 0, jnp.where(scores == -jnp.inf, jnp.finfo(scores.dtype).min, scores))
+    return jnp.where(eligible, scores, -jnp.inf)
+
+
+def top_k(keys: Float[Array, " n"], k: int) -> tuple[Float[Array, " k"], Int[Array, " k"]]:
+    """The best keys, best first, and their places. They lie in the k best tiles, so a CPU ranks no others."""
+    if 0 < 4 * k * _TILE < len(keys) and by_platform(cpu=True, accelerator=False):
+        tiles = jnp.pad(keys, (0, -len(keys) % _TILE), constant_values=-jnp.inf).reshape(-1, _TILE)
+        chosen = jnp.sort(top_k(tiles.max(1), k)[1], stable=False)
+        best, places = top_k(take(tiles, chosen).ravel(), k)
+        return best, take(chosen, places // _TILE) * _TILE + places % _TILE
+    # A barrier keeps XLA from turning this into a full sort. One round both results crashes its partitioner.
+    best, places = map(jax.lax.optimization_barrier, jax.lax.top_k(keys, k))
+    return best, places
 
 
 def largest(values: Float[Array, " n"], eligible: Bool[Array, " n"], k: Int[Array, ""]) -> Bool[Array, " n"]:

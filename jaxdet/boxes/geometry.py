@@ -6,10 +6,14 @@ from jaxtyping import Array, Bool, Float
 from jaxdet._arrays.annotations import ImageSize
 from jaxdet._arrays.compiled import compiled
 
+Corners = tuple[Array, ...]
+"""x1, y1, x2 and y2 as four arrays, the form in which XLA vectorises over boxes."""
+Boxes = Float[Array, "*batch 4"] | Corners
 
-def corners(boxes: Float[Array, "*batch 4"]) -> tuple[Array, Array, Array, Array]:
-    """x1, y1, x2 and y2 as four arrays, the form in which XLA vectorises over boxes."""
-    return boxes[..., 0], boxes[..., 1], boxes[..., 2], boxes[..., 3]
+
+def corners(boxes: Boxes) -> Corners:
+    """Take boxes apart, if they are whole. Do it once for all uses: each time costs the gradient a pass."""
+    return boxes if isinstance(boxes, tuple) else jnp.unstack(boxes, axis=-1)
 
 
 def extent(low: Array, high: Array) -> Array:
@@ -18,13 +22,19 @@ def extent(low: Array, high: Array) -> Array:
     return jnp.where(length < 0, 0, length)
 
 
-def sides(boxes: Float[Array, "*batch 4"]) -> tuple[Array, Array]:
+def sides(boxes: Boxes) -> tuple[Array, Array]:
     """Width and height."""
     x1, y1, x2, y2 = corners(boxes)
     return extent(x1, x2), extent(y1, y2)
 
 
-def centres(boxes: Float[Array, "*batch 4"]) -> tuple[Array, Array]:
+def area(boxes: Boxes) -> Array:
+    """`box_area`, unchecked."""
+    width, height = sides(boxes)
+    return width * height
+
+
+def centres(boxes: Boxes) -> tuple[Array, Array]:
     """x and y of the centre."""
     x1, y1, x2, y2 = corners(boxes)
     return (x1 + x2) / 2, (y1 + y2) / 2
@@ -35,13 +45,13 @@ def from_centres(x: Array, y: Array, width: Array, height: Array) -> Float[Array
     return jnp.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2], axis=-1)
 
 
-def holds(boxes: Float[Array, "*batch 4"], x: Array, y: Array) -> Bool[Array, " *batch"]:
+def holds(boxes: Boxes, x: Array, y: Array) -> Bool[Array, " *batch"]:
     """Whether the points lie strictly inside."""
     x1, y1, x2, y2 = corners(boxes)
     return (x1 < x) & (x < x2) & (y1 < y) & (y < y2)
 
 
-def has_nan(boxes: Float[Array, "*batch 4"]) -> Bool[Array, " *batch"]:
+def has_nan(boxes: Boxes) -> Bool[Array, " *batch"]:
     """Whether any coordinate is NaN."""
     x1, y1, x2, y2 = map(jnp.isnan, corners(boxes))
     return x1 | y1 | x2 | y2
@@ -60,8 +70,7 @@ def box_area(boxes: Float[Array, "*#batch 4"]) -> Float[Array, " *batch"]:
     >>> jaxdet.box_area(jnp.array([[0, 0, 2, 3], [5, 0, 3, 2]]))
     Array([6., 0.], dtype=float32)
     """
-    width, height = sides(boxes)
-    return width * height
+    return area(boxes)
 
 
 @compiled

@@ -13,8 +13,13 @@ from jaxdet.boxes.formats import convert_boxes
 from jaxdet.boxes.geometry import denormalize_boxes, normalize_boxes
 from jaxdet.boxes.overlap import giou, iou
 from jaxdet.coders import Rows
-from jaxdet.losses.dense import SoftmaxWeights, softmax_classes, softmax_losses, softmax_weights
 from jaxdet.losses.elementwise import smooth_l1_loss
+from jaxdet.losses.softmax import (
+    SoftmaxWeights,
+    softmax_losses,
+    softmax_scores,
+    softmax_weights,
+)
 from jaxdet.losses.steps import (
     CandidateMask,
     ImageWeights,
@@ -88,9 +93,9 @@ def detr_loss(
     wanted = jax.lax.stop_gradient(iou(corners, target.boxes)) if iou_targets else assignment.quality
     objects = jnp.maximum(count(truth.countable), count(assignment.positive))
     if class_loss is None:
-        weights = softmax_weights(class_weights, target.labels, target.mask, classes)
+        weights = softmax_weights(class_weights, target, classes)
         weights *= jnp.where(target.mask, 1, no_object_weight)
-        losses, normalizer = weights * softmax_losses(logits, target.labels, wanted, None), sum_of(weights, counted)
+        losses, normalizer = weights * softmax_losses(logits, target, wanted, None), sum_of(weights, counted)
     else:
         check_class_weights(class_weights, classes)
         targets = jnp.where(one_hot(target.labels, classes), wanted[..., None], 0)
@@ -110,7 +115,7 @@ def detr_decode(
     logits: QueryLogits, boxes: Rows, *, image_size: ImageSize, softmax: bool = True
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes in pixels and class probabilities, for `postprocess(iou_threshold=None)`. Without `softmax`, sigmoids."""
-    scores = jax.nn.softmax(logits)[..., : softmax_classes(logits)] if softmax else jax.nn.sigmoid(logits)
+    scores = softmax_scores(logits) if softmax else jax.nn.sigmoid(logits)
     return denormalize_boxes(convert_boxes(boxes, "cxcywh", "xyxy"), image_size), scores
 
 

@@ -18,8 +18,16 @@ from jaxdet._arrays.numerics import count, indices, masked, true_first
 from jaxdet._arrays.random import Keys, image_keys
 from jaxdet.boxes.geometry import has_nan
 from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.losses.dense import SoftmaxLogits, SoftmaxWeights, column, softmax_classes, softmax_losses, softmax_weights
+from jaxdet.losses.dense import column
 from jaxdet.losses.regression import delta_losses
+from jaxdet.losses.softmax import (
+    SoftmaxLogits,
+    SoftmaxWeights,
+    softmax_classes,
+    softmax_losses,
+    softmax_scores,
+    softmax_weights,
+)
 from jaxdet.losses.steps import CandidateMask, ImageWeights, finish, in_play, match, sum_of, supervise
 from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.samplers import sample_by
@@ -121,11 +129,11 @@ def fast_rcnn_loss(
     classes, deltas, rois = softmax_classes(logits), masked(deltas, mask), masked(rois, mask)
     assignment, target = supervise(lambda *_, fixed=assignment: fixed, truth, boxes=rois, mask=mask)
 
-    losses = softmax_losses(logits, target.labels, assignment.quality, mask)
-    weights = softmax_weights(class_weights, target.labels, assignment.positive, classes)
+    losses = softmax_losses(logits, target, assignment.quality, mask)
+    weights = softmax_weights(class_weights, target, classes)
     own = deltas
     if deltas.ndim > rois.ndim:
-        own = jnp.stack([column(part, target.labels) for part in jnp.unstack(deltas, axis=-1)], -1)
+        own = jnp.stack([column(part, target.labels, target.mask) for part in jnp.unstack(deltas, axis=-1)], -1)
     counted = assignment.positive | assignment.negative
     parts = {
         "classification": Term(sum_of(weights * losses, counted), count(counted)),
@@ -141,4 +149,4 @@ def fast_rcnn_decode(
 ) -> tuple[Array, Float[Array, "*batch N C"]]:
     """Boxes shaped as `deltas` are (see `per_class_boxes` in `postprocess`), and class probabilities."""
     rois = rois if deltas.ndim == rois.ndim else rois[..., None, :]
-    return coder.decode(deltas, rois), jax.nn.softmax(logits)[..., : softmax_classes(logits)]
+    return coder.decode(deltas, rois), softmax_scores(logits)

@@ -4,7 +4,6 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float
 
 from jaxdet._arrays.annotations import Scalar
@@ -15,6 +14,7 @@ from jaxdet.boxes.overlap import Overlap, giou
 from jaxdet.coders import Coder, DistanceCoder, Rows
 from jaxdet.losses.dense import Logits, sigmoid_losses, widened
 from jaxdet.losses.elementwise import focal_loss, iou_loss
+from jaxdet.losses.logistic import cross_entropy, odds
 from jaxdet.losses.steps import (
     CandidateMask,
     ClassWeights,
@@ -79,7 +79,7 @@ def fcos_loss(
 
     own = partial(focal_loss, targets=assignment.quality, alpha=alpha, gamma=gamma)
     losses = sigmoid_losses(logits, target, own, weight=1 - alpha, gamma=gamma, mask=mask, class_weights=class_weights)
-    central = optax.sigmoid_binary_cross_entropy(centerness, _centerness(target.boxes, anchors))
+    central = cross_entropy(centerness, _centerness(target.boxes, anchors))
     positives = count(assignment.positive)
     parts = {
         "classification": Term(sum_of(losses, assignment.positive | assignment.negative), positives),
@@ -100,8 +100,8 @@ def fcos_decode(
     coder: Coder = DistanceCoder(),
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes, and scores of √(class × centre-ness), ready for `postprocess`."""
-    log_product = jax.nn.log_sigmoid(logits) + jax.nn.log_sigmoid(flat(centerness, distances))[..., None]
-    return coder.decode(distances, anchors), jnp.exp(log_product / 2)
+    surprise = odds(logits).as_object + odds(flat(centerness, distances)).as_object[..., None]
+    return coder.decode(distances, anchors), jnp.exp(-surprise / 2)
 
 
 def _centerness(boxes: Array, anchors: AnyAnchors) -> Array:

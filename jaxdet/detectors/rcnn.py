@@ -6,10 +6,11 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, Num
 
 from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.batching import per_image
+from jaxdet._arrays.batching import per_image, per_image_held, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import count, indices, masked, one_hot
+from jaxdet._arrays.sparse import for_rows
 from jaxdet.boxes.geometry import centres, from_centres, sides
 from jaxdet.boxes.overlap import iou_matrix
 from jaxdet.coders import Coder, DeltaCoder, Rows
@@ -17,6 +18,7 @@ from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finis
 from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.roi.align import roi_align
 from jaxdet.structures.assignment import Matcher
+from jaxdet.structures.bidding import objects_at_once
 from jaxdet.structures.loss import Loss, Term
 from jaxdet.structures.truth import GroundTruth
 
@@ -79,11 +81,15 @@ def rcnn_loss(
     assignment, target = supervise(matcher, truth, anchors=rois, boxes=rois, scores=jax.nn.sigmoid(margins), mask=mask)
 
     def near_class(rois: Array, truth: GroundTruth) -> Bool[Array, "N C"]:
-        near = (iou_matrix(truth.boxes, rois) >= negative_iou) & truth.mask[:, None]
-        return jnp.zeros((classes, len(rois)), bool).at[truth.labels].max(near).T
+        def mark(slots: Array, near: Array) -> Array:
+            objects = take(truth, slots)
+            return near.at[objects.labels].max(iou_matrix(objects.boxes, rois) >= negative_iou)
+
+        start = jnp.zeros((classes, len(rois)), bool)
+        return for_rows(truth.mask, objects_at_once(len(rois)), mark, start, data=(rois, truth)).T
 
     counted, is_own = assignment.positive | assignment.negative, masked(one_hot(target.labels, classes), target.mask)
-    is_other = masked(~per_image(near_class, rois.ndim - 2, rois, truth) & ~is_own, counted)
+    is_other = masked(~per_image_held(near_class, rois.ndim - 2, rois, truth, loops=True) & ~is_own, counted)
 
     def hinge(side: int, entries: Array) -> Array:
         return weighted(masked(optax.hinge_loss(margins, side), entries), class_weights).sum((-2, -1))

@@ -4,17 +4,18 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float, Real
 
 from jaxdet._arrays.annotations import ImageSize, Scalar
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import count, masked, ranking_key, top_k
+from jaxdet._arrays.numerics import count, masked
 from jaxdet._arrays.random import Keys
+from jaxdet._arrays.ranking import ranking_key, top_k
 from jaxdet.boxes.geometry import clip_boxes, sides
 from jaxdet.coders import Coder, DeltaCoder, Rows
+from jaxdet.losses.logistic import cross_entropy
 from jaxdet.losses.regression import delta_losses
 from jaxdet.losses.steps import CandidateMask, ImageWeights, finish, flat, in_play, match, one_column, sum_of
 from jaxdet.matchers.max_iou import MaxIoUMatcher
@@ -73,7 +74,7 @@ def rpn_loss(
 
     rank, chosen = logits.ndim - 1, matched.select(sample)
     own_logits, own_deltas, own_anchors = per_image(take, rank, (logits, deltas, anchors), sample.index)
-    losses = optax.sigmoid_binary_cross_entropy(own_logits, chosen.quality)
+    losses = cross_entropy(own_logits, chosen.quality)
     parts = {
         "objectness": Term(
             sum_of(losses if class_weights is None else losses * class_weights, sample.mask), count(sample.mask)

@@ -1,6 +1,5 @@
 """SSD (Liu et al. 2016)."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -8,8 +7,16 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import count, masked
 from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.losses.dense import SoftmaxLogits, SoftmaxWeights, softmax_classes, softmax_losses, softmax_weights, widened
+from jaxdet.losses.dense import widened
 from jaxdet.losses.regression import delta_losses
+from jaxdet.losses.softmax import (
+    SoftmaxLogits,
+    SoftmaxWeights,
+    softmax_classes,
+    softmax_losses,
+    softmax_scores,
+    softmax_weights,
+)
 from jaxdet.losses.steps import CandidateMask, ImageWeights, finish, in_play, sum_of, supervise
 from jaxdet.matchers.bipartite import BipartiteMatcher
 from jaxdet.samplers import hard_negatives
@@ -63,9 +70,9 @@ def ssd_loss(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores.astype(jnp.result_type(logits, float)), mask=mask
     )
 
-    losses = softmax_losses(logits, target.labels, assignment.quality, mask)
+    losses = softmax_losses(logits, target, assignment.quality, mask)
     counted = assignment.positive | hard_negatives(losses, assignment, ratio=negative_ratio)
-    weights = softmax_weights(class_weights, target.labels, assignment.positive, classes)
+    weights = softmax_weights(class_weights, target, classes)
     positives = count(assignment.positive)
     parts = {
         "classification": Term(sum_of(weights * losses, counted), positives),
@@ -79,4 +86,4 @@ def ssd_decode(
     logits: Float[Array, "*#batch N columns"], deltas: Rows, anchors: AnyAnchors, *, coder: Coder = SSD_CODER
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes and class probabilities, with the background's column dropped, ready for `postprocess`."""
-    return coder.decode(deltas, anchors), jax.nn.softmax(logits)[..., : softmax_classes(logits)]
+    return coder.decode(deltas, anchors), softmax_scores(logits)

@@ -94,15 +94,14 @@ def yolo_v1_loss(
 
     coordinates = zip(head.coordinates, _encode(target.boxes, cells, image_size, root_sizes), strict=True)
     confidence = jax.lax.stop_gradient(iou(boxes, target.boxes)) if iou_confidence else 1
+    class_errors = weighted(_class_errors(head, target.labels, assignment), class_weights)
     parts = {
         "location": Term(
             total(masked(got - wanted, positive) ** 2 for got, wanted in coordinates).sum(-1), 1, lambda_coord
         ),
         "object": Term((masked(head.confidence - confidence, positive) ** 2).sum(-1), 1),
         "no_object": Term((masked(head.confidence, assignment.negative) ** 2).sum(-1), 1, lambda_noobj),
-        "classification": Term(
-            weighted(_class_errors(head, target.labels, assignment), class_weights).sum((-2, -1)), 1
-        ),
+        "classification": Term(jax.lax.collapse(class_errors, -2).sum(-1), 1),
     }
     classes, predictions = head.classes.shape[-1], (sum(head.coordinates, head.confidence), head.classes)
     return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)

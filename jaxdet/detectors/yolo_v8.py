@@ -7,17 +7,17 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float, Inexact
 
 from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.batching import regrouped
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import masked, reduce
+from jaxdet._arrays.numerics import reduce
 from jaxdet.boxes.overlap import Overlap, ciou
 from jaxdet.coders import DistanceCoder, Rows
-from jaxdet.losses.dense import Logits, sigmoid_losses, softmax_moments, widened
+from jaxdet.losses.dense import Logits, sigmoid_losses, widened
 from jaxdet.losses.elementwise import bin_losses, iou_loss
+from jaxdet.losses.logistic import cross_entropy
+from jaxdet.losses.softmax import softmax_moments
 from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, sum_of, supervise
 from jaxdet.matchers.task_aligned import TaskAlignedMatcher
 from jaxdet.structures.assignment import Matcher
@@ -62,18 +62,17 @@ def yolo_v8_loss(
         image_weights: `[...]`.
     """
     truth, mask = in_play(truth, mask, image_weights, logits.shape[-2])
-    bins, log_sum_exp, distances = _moments(distance_logits, anchors, mask)
+    log_sum_exp, distances = softmax_moments(logits.ndim - 2, _like(anchors), distance_logits, mask)
     boxes, scores = DistanceCoder().decode(distances, anchors), jax.nn.sigmoid(widened(logits, mask, distances))
     assignment, target = supervise(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores, logits=logits, mask=mask
     )
     quality = assignment.quality
 
-    own = partial(optax.sigmoid_binary_cross_entropy, labels=quality)
+    own = partial(cross_entropy, targets=quality)
     losses = sigmoid_losses(logits, target, own, mask=mask, class_weights=class_weights)
     wanted = jax.lax.stop_gradient(DistanceCoder().encode(target.boxes, anchors))
-    sides = regrouped(bin_losses(bins, jax.lax.collapse(wanted, -2), log_sum_exp), 1, *wanted.shape[-2:])
-    spread = reduce(jnp.add, masked(sides, target.mask), -1, 0) / 4
+    spread = reduce(jnp.add, bin_losses(distance_logits, wanted, log_sum_exp, target.mask), -1, 0) / 4
     parts = {
         "classification": Term(
             sum_of(losses, assignment.positive | assignment.negative), quality.sum(-1), classification_weight
@@ -92,12 +91,9 @@ def yolo_v8_decode(
     logits: Float[Array, "*#batch N C"], distance_logits: DistanceLogits, anchors: AnyAnchors
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes from the distributions' means, and class probabilities, ready for `postprocess`."""
-    return DistanceCoder().decode(_moments(distance_logits, anchors, None)[2], anchors), jax.nn.sigmoid(logits)
+    _, distances = softmax_moments(logits.ndim - 2, _like(anchors), distance_logits, None)
+    return DistanceCoder().decode(distances, anchors), jax.nn.sigmoid(logits)
 
 
-def _moments(distance_logits: Array, anchors: AnyAnchors, mask: CandidateMask) -> tuple[Array, ...]:
-    """The logits as 4N rows, each row's log-sum-exp, and the `[..., N, 4]` mean distances."""
-    n, like = distance_logits.shape[-3], jnp.zeros((), as_anchors(anchors).boxes.dtype)
-    rows = regrouped(distance_logits, 3, 4 * n, distance_logits.shape[-1])
-    log_sum_exp, mean = softmax_moments(like, rows, None if mask is None else mask.repeat(4, axis=-1))
-    return rows, log_sum_exp, regrouped(mean, 1, n, 4)
+def _like(anchors: AnyAnchors) -> Array:
+    return jnp.zeros((), as_anchors(anchors).boxes.dtype)

@@ -1,5 +1,7 @@
 """YOLOX (Ge et al. 2021). `output` is laid out as YOLOv3's, with one row for each point of `point_anchors`."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -9,12 +11,14 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import count, masked
 from jaxdet.boxes.overlap import iou
 from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.detectors.yolo_v3 import Output, class_losses, split_output, yolo_v3_decode
+from jaxdet.detectors.yolo_head import FIRST_CLASS, Output, class_losses, split_output
+from jaxdet.detectors.yolo_v3 import yolo_v3_decode
+from jaxdet.losses.logistic import cross_entropy
 from jaxdet.losses.regression import delta_losses
 from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, sum_of, supervise
 from jaxdet.matchers.ota import SimOTAMatcher
 from jaxdet.structures.assignment import Matcher
-from jaxdet.structures.candidates import Anchors
+from jaxdet.structures.candidates import Anchors, Lookup
 from jaxdet.structures.loss import Loss, Term
 from jaxdet.structures.truth import GroundTruth
 
@@ -52,13 +56,13 @@ def yolox_loss(
         image_weights: `[...]`.
     """
     truth, mask = in_play(truth, mask, image_weights, output.shape[-2])
-    deltas, objectness, logits = split_output(output := masked(output, mask), anchors, class_weights)
-    boxes, scores = yolox_decode(output, anchors, coder=coder)
-    scores = jnp.sqrt(jax.lax.stop_gradient(scores)).astype(jnp.result_type(logits, float))
-    assignment, target = supervise(matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask)
+    deltas, objectness, logits = split_output(output, anchors, mask, class_weights)
+    boxes, scores = coder.decode(deltas, anchors), _for_matching(objectness[..., None], logits)
+    seen = {"boxes": boxes, "scores": scores, "lookup": Lookup(output, _looked_up)}
+    assignment, target = supervise(matcher, truth, anchors=anchors, mask=mask, **seen)
 
     losses = class_losses(output, target, assignment.quality, class_weights)
-    found = jax.nn.softplus(jnp.where(assignment.positive, -objectness, objectness))
+    found = cross_entropy(objectness, assignment.positive.astype(objectness.dtype))
     positives = count(assignment.positive)
     parts = {
         "box": Term(sum_of(1 - iou(boxes, target.boxes) ** 2, target.mask), positives, box_weight),
@@ -66,7 +70,7 @@ def yolox_loss(
         "objectness": Term(sum_of(found, assignment.positive | assignment.negative), positives),
         "classification": Term(sum_of(losses, target.mask), positives),
     }
-    classes, predictions = logits.shape[-1], (deltas, objectness, losses)
+    classes, predictions = logits.shape[-1], (masked(output.sum(-1, deltas.dtype), mask),)
     return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
 
 
@@ -76,3 +80,12 @@ def yolox_decode(
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes, and scores of objectness × class, ready for `postprocess`."""
     return yolo_v3_decode(output, anchors, coder=coder)
+
+
+def _for_matching(objectness: Array, logits: Array) -> Array:
+    return jnp.sqrt(jax.nn.sigmoid(objectness) * jax.nn.sigmoid(logits))
+
+
+@jax.tree_util.Partial
+def _looked_up(at: Callable[[Array], Array], labels: Array) -> Array:
+    return _for_matching(at(0 * labels + FIRST_CLASS - 1), at(labels + FIRST_CLASS))

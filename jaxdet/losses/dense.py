@@ -1,25 +1,27 @@
-"""Class losses over `[..., N, C]` logits, the largest array that a detector has.
+"""Sigmoid losses over `[..., N, C]` logits, the largest array that a detector has.
 
 The logits are read once for the value and once for the gradient. No one-hot target is built, no float32 copy is made,
 and nothing is subtracted from a sum, where it would cancel.
 """
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Inexact, Int, Real
+from jaxtyping import Array, Float, Inexact, Int
 
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import per_image, per_image_held, take
-from jaxdet._arrays.numerics import indices, masked, odd_series, one_hot
+from jaxdet._arrays.numerics import indices, masked, one_hot, stored
+from jaxdet._arrays.sparse import with_rows
+from jaxdet.losses.logistic import odds
 from jaxdet.losses.steps import CandidateMask, ClassWeights, weighted
 from jaxdet.structures.truth import GroundTruth
 
 Logits = Inexact[Array, "*#batch N C"]
-SoftmaxLogits = Inexact[Array, "*#batch N columns"]
-SoftmaxWeights = Real[Array, "*#batch weights"] | None
 PerCandidate = Float[Array, "*batch N"]
 
 
@@ -28,23 +30,53 @@ def widened(logits: Array, mask: CandidateMask, like: Array) -> Array:
     return masked(logits.astype(like.dtype), mask)
 
 
+def column_numbers(rows: Array) -> Array:
+    """0, 1, 2... along the last axis."""
+    return jnp.expand_dims(jnp.arange(rows.shape[-1], dtype=rows.dtype), range(rows.ndim - 1))
+
+
 @jax.custom_jvp
-def column(values: Inexact[Array, "*batch N C"], labels: Int[Array, "*batch N"]) -> Inexact[Array, "*batch N"]:
-    """Each row's entry at its label. The gradient is a selection, which fuses with others where a scatter would not."""
+def column(values: Inexact[Array, "*rows C"], labels: Int[Array, " *rows"], wanted: CandidateMask) -> Array:
+    """Each row's entry at its label, or 0 for a candidate that is not `wanted`.
 
-    def one_image(rows: Array, labels: Array) -> Array:
-        return take(rows.ravel(), indices(len(rows)) * rows.shape[1] + labels.clip(0, rows.shape[1] - 1))
+    The gradient is a selection, which fuses with others where a scatter would not.
+    """
 
-    if labels.ndim == 0:
-        return one_image(values[None], labels[None])[0]
-    bits = values.view(jnp.uint16) if values.dtype == jnp.bfloat16 else values  # As in `per_image_held`.
-    return per_image(one_image, labels.ndim - 1, bits, labels).view(values.dtype)
+    def one_image(rows: Array, labels: Array, wanted: CandidateMask) -> Array:
+        *shape, width = rows.shape
+        places = indices(math.prod(shape)).reshape(shape) * width + labels.clip(0, width - 1)
+        return masked(take(rows.ravel(), masked(places, wanted)), wanted)
+
+    rank = max((labels if wanted is None else wanted).ndim - 1, 0)
+    return per_image_held(one_image, rank, values, labels, wanted, loops=False)
 
 
 @column.defjvp
-def _column_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Any]) -> tuple[Array, Array]:
-    values, labels = primals
-    return column(values, labels), jnp.where(one_hot(labels, values.shape[-1]), tangents[0], 0).sum(-1)
+def _column_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    _, labels, wanted = primals
+    return column(*primals), _selected(tangents[0], masked(labels, wanted, -1))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def fixed_column(values: Inexact[Array, "*rows C"], number: int) -> Array:
+    """`values[..., number]`, with the gradient of `column`."""
+    return values[..., number]
+
+
+@fixed_column.defjvp
+def _fixed_column_jvp(number: int, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    return fixed_column(*primals, number), _selected(
+        *tangents, jnp.full((1,) * (tangents[0].ndim - 1), number, jnp.int32)
+    )
+
+
+def _selected(rows: Array, labels: Array) -> Array:
+    return stored(jnp.where(one_hot(labels, rows.shape[-1]), rows, 0).sum(-1))
+
+
+def weights_of(labels: Array, class_weights: Array) -> Array:
+    """Each candidate's own class's weight."""
+    return per_image(take, labels.ndim - 1, class_weights, labels)
 
 
 def sigmoid_losses(
@@ -54,131 +86,69 @@ def sigmoid_losses(
     *,
     weight: Scalar = 1.0,
     gamma: Scalar | None = None,
-    mask: CandidateMask,
+    positives_only: bool = False,
+    mask: CandidateMask = None,
     class_weights: ClassWeights,
 ) -> PerCandidate:
     """Each candidate's loss summed over the classes.
 
     The class of a candidate's target costs `own(logit)`. Every other entry costs `−weight·p^gamma·log(1 − p)`, which is
-    the background term of the cross-entropy (no `gamma`) and of all the focal losses.
+    the background term of the cross-entropy (no `gamma`) and of all the focal losses. With `positives_only`, a
+    candidate with no target costs nothing.
     """
-    like = jnp.zeros((), target.boxes.dtype)
-    own_losses = own(widened(column(logits, target.labels), target.mask, like))
+    own_losses = own(column(logits, target.labels, target.mask).astype(target.boxes.dtype))
     if class_weights is not None:
-        own_losses *= _weights_of(target.labels, class_weights)
-    others = _background_sums(like, logits, mask, masked(target.labels, target.mask, -1), gamma, class_weights)
+        own_losses *= weights_of(target.labels, class_weights)
+    counted = target.mask if positives_only else mask
+    skipped = masked(target.labels, target.mask, -1)
+    others = _background_sums(
+        positives_only, jnp.zeros((), own_losses.dtype), logits, counted, skipped, gamma, class_weights
+    )
     return masked(own_losses, target.mask) + weight * others
 
 
-def softmax_losses(
-    logits: SoftmaxLogits, labels: Int[Array, "*batch N"], quality: PerCandidate, mask: CandidateMask
-) -> PerCandidate:
-    """Each candidate's cross-entropy against `quality` for its label and the rest for background, the last column."""
-    own, background = (
-        masked(column(logits, which).astype(quality.dtype), mask)
-        for which in (labels, 0 * labels + logits.shape[-1] - 1)
-    )
-    normalizer, _ = softmax_moments(jnp.zeros((), quality.dtype), logits, mask)
-    as_object = masked(quality * (normalizer - own), quality > 0)
-    return as_object + masked((1 - quality) * (normalizer - background), quality < 1)
-
-
-def softmax_weights(
-    class_weights: Array | None, labels: Int[Array, "*batch N"], positive: Bool[Array, "*batch N"], classes: int
-) -> Array | float:
-    """Each candidate's weight: its class's or, for background, 1 unless a weight C+1 is given."""
-    if class_weights is None:
-        return 1.0
-    if class_weights.shape[-1] not in (classes, classes + 1):
-        raise ValueError(
-            f"class_weights: expected shape [..., {classes}] or [..., {classes + 1}], got {class_weights.shape}"
-        )
-    background = class_weights[..., classes:] if class_weights.shape[-1] > classes else 1
-    return jnp.where(positive, _weights_of(labels, class_weights), background)
-
-
-def softmax_classes(logits: SoftmaxLogits) -> int:
-    """C, for a head with C+1 columns."""
-    if logits.shape[-1] < 2:
-        raise ValueError(f"logits: expected shape [..., N, C+1] with background last, got {logits.shape}")
-    return logits.shape[-1] - 1
-
-
-def _weights_of(labels: Array, class_weights: Array) -> Array:
-    return per_image(
-        lambda weights, labels: weights.at[labels].get(mode="clip"), labels.ndim - 1, class_weights, labels
-    )
-
-
-def _background(
-    like: Array, logits: Array, mask: CandidateMask, skipped: Array, gamma: Any, class_weights: Any
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _background_sums(
+    sparse: bool, like: Array, logits: Array, mask: Any, skipped: Array, gamma: Any, weights: Any
 ) -> Array:
-    logits = widened(logits, mask, like)
-    return weighted(jnp.where(one_hot(skipped, logits.shape[-1]), 0, _focal(logits, gamma)), class_weights).sum(-1)
+    """Each row's sum but for its `skipped` column. Most rows skip none, and unless `sparse` they are summed at once."""
 
+    def sums(logits: Array, weights: Array | None, gamma: Array | None, zero: Array) -> Array:
+        tail = jnp.log1p(jnp.exp(-abs(logits := logits.astype(like.dtype))))
+        losses = tail + jnp.maximum(logits, zero)
+        if gamma is not None:
+            losses *= jnp.exp(gamma * (jnp.minimum(logits, zero) - tail))
+        return weighted(losses, weights).sum(-1)
 
-def _log_probabilities(logits: Array) -> tuple[Array, Array, Array]:
-    """−log p, −log(1 − p) and p for p = sigmoid(logits), all from one exponential."""
-    above = logits > 0
-    small = jnp.exp(jnp.where(above, -logits, logits))
-    reciprocal = 1 / ((1 + small) * (2 + small))  # With two divisions, XLA writes `small` out.
-    tail = 2 * odd_series(small * (1 + small) * reciprocal, 1, 1.0)  # log(1 + small), as 2·atanh(small / (2 + small)).
-    p = jnp.where(above, 1, small) * (2 + small) * reciprocal
-    return tail - jnp.where(above, 0, logits), tail + jnp.where(above, logits, 0), p
+    def one_image(start: Array, logits: Array, skipped: Array, weights: Array | None, gamma: Array | None) -> Array:
+        def skipping(rows: Array, skipped: Array) -> Array:
+            return sums(jnp.where(one_hot(skipped, rows.shape[-1]), -jnp.inf, rows), weights, gamma, like)
 
+        return with_rows(start, skipped >= 0, skipping, logits, skipped, block=128)
 
-@jax.custom_jvp
-def _focal(logits: Array, gamma: Array | None) -> Array:
-    surprise, loss, _ = _log_probabilities(logits)
-    return loss if gamma is None else loss * jnp.exp(-gamma * surprise)
-
-
-@_focal.defjvp
-def _focal_jvp(primals: tuple[Array, Any], tangents: tuple[Array, Any]) -> tuple[Array, Array]:
-    (logits, gamma), (surprise, loss, p) = primals, _log_probabilities(primals[0])
-    if gamma is None:
-        return loss, p * tangents[0]
-    factor = jnp.exp(-gamma * surprise)
-    in_logits, in_gamma = factor * (p + gamma * (1 - p) * loss), -factor * loss * surprise
-    return _focal(logits, gamma), in_logits * tangents[0] + in_gamma * tangents[1]
-
-
-@jax.custom_jvp
-def _background_sums(like: Array, logits: Array, *more: Any) -> Array:
-    """An image at a time on a CPU, so that the temporaries stay small."""
-    return per_image_held(_background, logits.ndim - 2, like, logits, *more, loops=_is_large(logits))
+    # A CPU fuses into a sum only plain arithmetic on operands that nothing else shares, as the barrier makes these.
+    plain = (
+        jnp.zeros(skipped.shape, like.dtype)
+        if sparse
+        else sums(logits, *jax.lax.optimization_barrier((weights, gamma, like)))
+    )
+    return masked(
+        per_image_held(one_image, skipped.ndim - 1, plain, logits, skipped, weights, gamma, loops=False), mask
+    )
 
 
 @_background_sums.defjvp
-def _background_sums_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    # The slopes come from the whole batch at once: they fuse into the one kernel that writes the gradient.
-    return _background_sums(*primals), jax.jvp(_background, primals, tangents)[1]
-
-
-@jax.custom_jvp
-def softmax_moments(like: Array, logits: Inexact[Array, "*batch N bins"], mask: CandidateMask) -> tuple[Array, Array]:
-    """Each row's log-sum-exp, and the mean column number under its softmax, in the float type of `like`."""
-
-    def one_image(logits: Array, mask: CandidateMask) -> tuple[Array, Array]:
-        logits = widened(logits, mask, like)
-        peak = logits.max(-1)
-        odds = jnp.exp(logits - peak[:, None])
-        return peak + jnp.log(odds.sum(-1)), (odds * _numbers(odds)).sum(-1) / odds.sum(-1)
-
-    return per_image_held(one_image, logits.ndim - 2, logits, mask, loops=_is_large(logits))
-
-
-@softmax_moments.defjvp
-def _softmax_moments_jvp(primals: tuple, tangents: tuple) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    (like, logits, mask), (log_sum_exp, mean) = primals, softmax_moments(*primals)
-    change = jnp.exp(widened(logits, mask, like) - log_sum_exp[..., None]) * widened(tangents[1], mask, like)
-    return (log_sum_exp, mean), (change.sum(-1), (change * (_numbers(change) - mean[..., None])).sum(-1))
-
-
-def _is_large(logits: Array) -> bool:
-    """Whether one image is enough work for a trip of a loop."""
-    return logits.shape[-2] * logits.shape[-1] > 1 << 16
-
-
-def _numbers(rows: Array) -> Array:
-    return jnp.expand_dims(jnp.arange(rows.shape[-1], dtype=rows.dtype), range(rows.ndim - 1))
+def _background_sums_jvp(sparse: bool, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    (like, logits, mask, skipped, gamma, weights), (_, in_logits, _, _, in_gamma, in_weights) = primals, tangents
+    logits, in_logits = widened(logits, mask, like), widened(in_logits, mask, like)
+    p, q, surprise, losses = odds(logits)
+    if gamma is None:
+        change = jax.nn.sigmoid(logits) * in_logits
+    else:
+        factor = jnp.exp(-gamma * surprise)
+        change = factor * (p + gamma * q * losses) * in_logits - factor * losses * surprise * in_gamma
+        losses *= factor
+    if weights is not None:
+        change = weighted(change, weights) + weighted(losses, in_weights)
+    change = jnp.where(one_hot(skipped, logits.shape[-1]), 0, change)
+    return _background_sums(sparse, *primals), stored(masked(change.sum(-1), mask))

@@ -9,6 +9,8 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
 from jaxdet.boxes.overlap import Overlap, iou
 from jaxdet.losses.dense import column
+from jaxdet.losses.logistic import odds
+from jaxdet.losses.softmax import softmax_moments
 
 Values = Float[Array, " *#batch"]
 Targets = float | Real[Array, " *#batch"]
@@ -31,9 +33,9 @@ def focal_loss(logits: Values, targets: Targets, *, alpha: Scalar | None = 0.25,
 
     α_t is `alpha` for a target of 1 and `1 − alpha` for a target of 0; `None` makes it 1.
     """
-    return optax.sigmoid_focal_loss(
-        *jnp.broadcast_arrays(logits, jax.lax.stop_gradient(targets)), alpha=alpha, gamma=gamma
-    )
+    targets, guess = jax.lax.stop_gradient(targets), odds(logits)
+    balance = 1 if alpha is None else targets * alpha + (1 - targets) * (1 - alpha)
+    return balance * _power(targets * guess.q + (1 - targets) * guess.p, gamma) * guess.cross_entropy(targets)
 
 
 @compiled
@@ -45,22 +47,23 @@ def iou_loss(boxes: Float[Array, "*#batch 4"], targets: Float[Array, "*#batch 4"
 @compiled
 def quality_focal_loss(logits: Values, targets: Targets, *, beta: Scalar = 2.0) -> Values:
     """`|target − p|^β` times the cross-entropy, for targets in 0..1 (Li et al. 2020)."""
-    gap = abs(targets - jax.nn.sigmoid(logits))
-    return _power(gap, beta) * optax.sigmoid_binary_cross_entropy(logits, targets)
+    guess = odds(logits)
+    return _power(abs(targets - guess.p), beta) * guess.cross_entropy(targets)
 
 
 @compiled
 def varifocal_loss(logits: Values, targets: Targets, *, alpha: Scalar = 0.75, gamma: Scalar = 2.0) -> Values:
     """The cross-entropy times the target where that is above 0, and times `α·p^γ` elsewhere (Zhang et al. 2021)."""
-    weight = jnp.where(targets > 0, targets, alpha * jnp.exp(gamma * jax.nn.log_sigmoid(logits)))
-    return weight * optax.sigmoid_binary_cross_entropy(logits, targets)
+    guess = odds(logits)
+    return jnp.where(targets > 0, targets, alpha * jnp.exp(-gamma * guess.as_object)) * guess.cross_entropy(targets)
 
 
 @compiled
 def matchability_loss(logits: Values, targets: Targets, *, gamma: Scalar = 1.5) -> Values:
     """DEIM's (Huang et al. 2025): the cross-entropy against `target^γ`, times `p^γ` where the target is 0."""
-    weight = jnp.where(targets > 0, 1, jnp.exp(gamma * jax.nn.log_sigmoid(logits)))
-    return weight * optax.sigmoid_binary_cross_entropy(logits, jnp.where(targets > 0, _power(targets, gamma), 0))
+    guess = odds(logits)
+    weight = jnp.where(targets > 0, 1, jnp.exp(-gamma * guess.as_object))
+    return weight * guess.cross_entropy(jnp.where(targets > 0, _power(targets, gamma), 0))
 
 
 @compiled
@@ -72,19 +75,20 @@ def distribution_focal_loss(logits: Float[Array, "*#batch bins"], targets: Targe
     >>> float(jaxdet.distribution_focal_loss(jnp.log(jnp.array([0.5, 0.25, 0.25])), 0.5) / jnp.log(2))
     1.5
     """
-    return bin_losses(logits, jnp.asarray(targets), jax.nn.logsumexp(logits, axis=-1))
+    return bin_losses(logits, jnp.asarray(targets), softmax_moments(0, jnp.zeros((), logits.dtype), logits, None)[0])
 
 
-def bin_losses(logits: Array, targets: Array, log_sum_exp: Array) -> Array:
+def bin_losses(logits: Array, targets: Array, log_sum_exp: Array, wanted: Array | None = None) -> Array:
     """`distribution_focal_loss`, for a caller that has the softmax's normaliser already."""
     if logits.shape[-1] < 2:
         raise ValueError(f"logits: expected 2 bins or more, got {logits.shape}")
     targets = targets.clip(0, logits.shape[-1] - 1.01)
     lower = jnp.floor(targets)
-    below, above = (column(logits, lower.astype(jnp.int32) + step).astype(targets.dtype) for step in (0, 1))
+    below, above = (column(logits, lower.astype(jnp.int32) + step, wanted).astype(targets.dtype) for step in (0, 1))
     return (lower + 1 - targets) * (log_sum_exp - below) + (targets - lower) * (log_sum_exp - above)
 
 
 def _power(base: Array | float, exponent: Scalar) -> Array:
     """With a finite gradient at a base of 0."""
-    return jnp.where(base == 0, jnp.where(exponent == 0, 1, base), jnp.where(base == 0, 1, base) ** exponent)
+    power = jnp.exp(exponent * jnp.log(jnp.where(base == 0, 1, base)))
+    return jnp.where(base == 0, jnp.where(exponent == 0, 1, base), power)

@@ -7,7 +7,8 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import masked, ranking_key, top_k
+from jaxdet._arrays.numerics import masked
+from jaxdet._arrays.ranking import ranking_key, top_k
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import centres, from_centres, holds, sides
 from jaxdet.boxes.overlap import iou

@@ -20,7 +20,11 @@ CostMatrix = Float[Array, "*batch M N"]
 Cost = Callable[[Candidates, GroundTruth], CostMatrix]
 
 
-class ClassCost(Record):
+class PairCost(Record):
+    """A cost that reads nothing but its two arguments, and so can be worked out for a few objects at a time."""
+
+
+class ClassCost(PairCost):
     """DETR's: minus the probability of the object's class. It reads `scores`."""
 
     weight: Scalar = 1.0
@@ -30,7 +34,7 @@ class ClassCost(Record):
         return -self.weight * _class_scores(candidates, truth, self)
 
 
-class FocalCost(Record):
+class FocalCost(PairCost):
     """Deformable DETR's: what the focal loss of the object's class gains by being a positive. It reads `scores`."""
 
     weight: Scalar = 2.0
@@ -39,12 +43,15 @@ class FocalCost(Record):
 
     @compiled
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
-        p = _class_scores(candidates, truth, self)
+        return self.of(_class_scores(candidates, truth, self))
+
+    def of(self, p: Array) -> Array:
+        """The cost of these probabilities."""
         as_object, as_background = (1 - p) ** self.gamma * surprise(p), p**self.gamma * surprise(1 - p)
         return self.weight * (self.alpha * as_object - (1 - self.alpha) * as_background)
 
 
-class L1Cost(Record):
+class L1Cost(PairCost):
     """The distance in `(cx, cy, w, h)`, as fractions. It reads `boxes`, and `image_size` or a grid of anchors."""
 
     weight: Scalar = 5.0
@@ -58,7 +65,7 @@ class L1Cost(Record):
         return self.weight * total(abs(a[..., None, :] - b[..., None]) for a, b in zip(ours, theirs, strict=True))
 
 
-class GIoUCost(Record):
+class GIoUCost(PairCost):
     """Minus the generalised IoU. It reads `boxes`."""
 
     weight: Scalar = 2.0

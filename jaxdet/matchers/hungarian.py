@@ -1,15 +1,19 @@
 """DETR's matching."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdet._arrays.batching import per_image
+from jaxdet._arrays.batching import per_image_held
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.loops import tied
 from jaxdet._arrays.numerics import indices, masked, total
 from jaxdet._arrays.record import Record
-from jaxdet.matchers.costs import ClassCost, Cost, CostMatrix, GIoUCost, L1Cost
+from jaxdet._arrays.sparse import with_rows
+from jaxdet.matchers.costs import ClassCost, Cost, CostMatrix, GIoUCost, L1Cost, PairCost
 from jaxdet.solvers.assignment import linear_assignment
 from jaxdet.structures.assignment import Assignment, conclude
 from jaxdet.structures.candidates import Candidates
@@ -49,7 +53,14 @@ class HungarianMatcher(Record):
         if n % self.groups:
             raise ValueError(f"candidates: expected a multiple of {self.groups}, the number of groups, got {n}")
 
-        def one_image(cost: Array, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        by_pairs = all(isinstance(part, PairCost) for part in self.costs)
+
+        def one_image(cost: Array | None, candidates: Candidates, truth: GroundTruth) -> Assignment:
+            if cost is None:
+                blank = jnp.zeros((m, n), truth.boxes.dtype)
+                cost = with_rows(
+                    tied(blank, candidates), truth.learnable, partial(self.cost, candidates), truth, block=8
+                )
             size = n // self.groups
             costs = cost.reshape(m, self.groups, size).swapaxes(0, 1)
             usable = candidates.usable.reshape(self.groups, size)
@@ -58,5 +69,5 @@ class HungarianMatcher(Record):
             slot = jnp.full(n, -1, jnp.int32).at[places].set(indices(m)[None], mode="drop")
             return conclude(slot, slot >= 0, candidates, truth)
 
-        inputs = jax.lax.stop_gradient((self.cost(candidates, truth), candidates, truth))
-        return per_image(one_image, truth.mask.ndim - 1, *inputs, loops=True)
+        cost = None if self.costs and by_pairs else self.cost(candidates, truth)
+        return per_image_held(one_image, truth.mask.ndim - 1, cost, candidates, truth, loops=True)

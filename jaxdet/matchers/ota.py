@@ -15,8 +15,11 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot, safe_divide, top_k
+from jaxdet._arrays.loops import tied
+from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot, safe_divide
+from jaxdet._arrays.ranking import top_k
 from jaxdet._arrays.record import Record
+from jaxdet._arrays.sparse import on_fewer_rows, with_rows
 from jaxdet.boxes.geometry import centres
 from jaxdet.boxes.overlap import iou
 from jaxdet.matchers.costs import FocalCost, surprise
@@ -64,7 +67,8 @@ class OTAMatcher(Record):
 
     The cost is the focal loss plus `iou_weight · −log IoU`, and each candidate goes to its largest supplier. As in the
     released code, each supplier's shares are first scaled to a largest of 1, so that an object spread thin is not lost.
-    Outside an object's region the cost is infinite, where the paper's is a large constant. It builds the M×N matrix.
+    Outside an object's region the cost is infinite, where the paper's is a large constant.
+    It builds a matrix of the real objects against the candidates.
 
     Attributes:
         region: the side, in cells of each level, of the square round the object's centre.
@@ -85,18 +89,34 @@ class OTAMatcher(Record):
         return match_images(self._one_image, candidates, truth)
 
     def _one_image(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
-        def offer(one: GroundTruth) -> tuple[Array, Array]:
+        def offer(one: GroundTruth) -> tuple[Array, Array, Array]:
+            """Costs are over and above the background's, which is then the free surplus that `sinkhorn` adds itself."""
             index, found, overlap, wanted = _shortlist(self, candidates, one)
-            return -spread(candidates, index, found, -self.iou_weight * surprise(overlap))[1], wanted
+            cost = FocalCost(1.0).of(candidates.class_scores(one.labels, self, index)) + self.iou_weight * surprise(
+                overlap
+            )
+            return index, masked(cost, found & ~jnp.isnan(cost), jnp.inf), wanted
 
-        # Costs are over and above the background's, which is then the free surplus that `sinkhorn` adds itself.
-        box_cost, supply = jax.vmap(offer)(truth)
-        cost = box_cost + FocalCost(1.0)(candidates, truth)
-        settings = {"row_mask": truth.learnable, "row_marginals": supply}
-        plan = sinkhorn(cost, temperature=self.temperature, iterations=self.iterations, **settings)
-        shares = jnp.concatenate([jnp.maximum(1 - plan.sum(0, keepdims=True), 0), plan])
-        supplier = argmax(safe_divide(shares, shares.max(1, keepdims=True, initial=0)), 0)
-        return conclude(supplier - 1, supplier > 0, candidates, truth)
+        def transport(slots: Array) -> Array:
+            """The slot that supplies each column, or -1."""
+            rows, width = indices(len(slots)), min(len(slots) * index.shape[1], len(reached))
+            real = rows < count(truth.learnable)
+            matrix = jnp.full((len(slots), width), jnp.inf, cost.dtype)
+            matrix = matrix.at[rows[:, None], take(column, take(index, slots))].min(take(cost, slots), mode="drop")
+            settings = {"row_mask": real, "row_marginals": take(supply, slots), "iterations": self.iterations}
+            plan = sinkhorn(matrix, temperature=self.temperature, **settings)
+            shares = jnp.concatenate([jnp.maximum(1 - plan.sum(0, keepdims=True), 0), plan])
+            peaks = shares.max(1, initial=0).at[0].max((~reached).any().astype(cost.dtype))
+            supplier = argmax(safe_divide(shares, peaks[:, None]), 0)
+            return masked(take(masked(take(slots, supplier - 1), supplier > 0, -1), column), reached, -1)
+
+        # The matrix has a column only for the candidates that some object reaches.
+        blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(jax.vmap(offer), truth))
+        index, cost, supply = with_rows(tied(blank, candidates), truth.learnable, jax.vmap(offer), truth, block=8)
+        reached = jnp.zeros_like(candidates.usable).at[index].max(masked(cost < jnp.inf, truth.learnable))
+        column = jnp.cumsum(reached.astype(jnp.int32), dtype=jnp.int32) - 1
+        slot = on_fewer_rows(transport, truth.learnable, least=16)
+        return conclude(slot, slot >= 0, candidates, truth)
 
 
 def _check(matcher: SimOTAMatcher | OTAMatcher, candidates: Candidates) -> None:
@@ -117,16 +137,16 @@ def _shortlist(matcher: SimOTAMatcher | OTAMatcher, candidates: Candidates, one:
 def _region(candidates: Candidates, box: Array, side: int) -> tuple[Array, Array]:
     """The candidates in the `side` × `side` cells nearest the box's centre on each level, and which are on the grid."""
     anchors: Any = candidates.anchors
-    index, found = [], []
+    entries = []
     for level, (rows, columns) in zip(anchors.levels(), anchors.grid_sizes, strict=True):
         per_cell = (level.stop - level.start) // max(rows * columns, 1)
-        down, across, place = np.indices((side, side, per_cell), np.int32).reshape(3, -1)
-        origin, stride = take((anchors.boxes, anchors.strides), jnp.int32(level.start))
-        left, top = (
-            jnp.floor((own - first) / stride + 1 - side / 2).clip(-side, 2**20).astype(jnp.int32)
-            for own, first in zip(centres(box), centres(origin), strict=True)
-        )
-        row, column = top + down, left + across
-        found.append((row >= 0) & (row < rows) & (column >= 0) & (column < columns))
-        index.append(masked(level.start + (row * columns + column) * per_cell + place, found[-1]))
-    return jnp.concatenate(index), jnp.concatenate(found) & take(candidates.usable, jnp.concatenate(index))
+        entries += [(level.start, rows, columns, per_cell, *steps) for steps in np.ndindex(side, side, per_cell)]
+    start, rows, columns, per_cell, down, across, place = np.array(entries, np.int32).reshape(-1, 7).T
+    origin, stride = take((anchors.boxes, anchors.strides), start)
+    column, row = (
+        jnp.floor((own - first) / stride + 1 - side / 2).clip(-side, 2**20).astype(jnp.int32) + step
+        for own, first, step in zip(centres(box), centres(origin), (across, down), strict=True)
+    )
+    found = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
+    index = masked(start + (row * columns + column) * per_cell + place, found)
+    return index, found & take(candidates.usable, index)

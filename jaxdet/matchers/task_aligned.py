@@ -13,6 +13,7 @@ from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import centres, from_centres, holds, sides
 from jaxdet.boxes.overlap import Overlap, iou
 from jaxdet.structures.assignment import Assignment, conclude, match_images
+from jaxdet.structures.bidding import highest_bids
 from jaxdet.structures.candidates import Candidates, as_anchors
 from jaxdet.structures.truth import GroundTruth
 
@@ -52,27 +53,33 @@ class TaskAlignedMatcher(Record):
         steps = jnp.minimum(*sides(candidates.places)) if strides is None else strides
         least_side = 2 * jnp.nanmin(steps, initial=jnp.inf)
 
-        def claim(candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
+        def bid(candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
             widened = from_centres(*centres(one.boxes), *(jnp.maximum(side, least_side) for side in sides(one.boxes)))
-            overlap, alignment = self._alignment(boxes, one.boxes, candidates.class_scores(one.labels, self))
             eligible = holds(widened, *centres(candidates.places)) & candidates.usable
-            return best_k(alignment, self.k, eligible=eligible), overlap
+            overlap = jnp.maximum(self.overlap(boxes, one.boxes), 0)
+            claimed = best_k(
+                alignment_of(candidates.class_scores(one.labels, self), overlap), self.k, eligible=eligible
+            )
+            return claimed, masked(overlap, claimed, -jnp.inf)
+
+        def alignment_of(scores: Array, overlap: Array) -> Array:
+            tiny = jnp.finfo(overlap.dtype).tiny  # As 0 to any power but the 0th.
+            return jnp.exp(self.alpha * jnp.log(scores + tiny) + self.beta * jnp.log(overlap + tiny))
 
         def best_of_object(values: Array, positive: Array) -> Array:
-            best = jnp.zeros(len(truth.mask), values.dtype).at[claimed.index].max(masked(values, positive))
-            return take(best, claimed.index)
+            slots = len(truth.mask)
+            return take(jnp.zeros(slots, values.dtype).at[masked(slot, positive, slots)].max(values, mode="drop"), slot)
 
-        claimed = Assignment.from_claims(claim, candidates, truth)
-        target, positive, place = claimed.gather(truth), claimed.positive, indices(len(boxes))
-        overlap, alignment = self._alignment(boxes, target.boxes, candidates.class_scores(target.labels, self, place))
+        place = indices(len(boxes))
+        slot, overlap, _, _ = highest_bids(bid, candidates, truth, truth.learnable)
+        positive, overlap = overlap >= 0, jnp.maximum(overlap, 0)
+        scores = candidates.class_scores(
+            take(truth.labels, slot), self, masked(place, positive)
+        )  # Row 0 is in the cache.
+        alignment = alignment_of(scores, overlap)
         best = best_of_object(alignment, positive)
         if self.one_to_one:
             rank = masked(len(place) - place, positive & (alignment == best))
             positive &= rank == best_of_object(rank, positive)
         quality = safe_divide(alignment * best_of_object(overlap, positive), best + self.epsilon).clip(0, 1)
-        return conclude(claimed.index, positive, candidates, truth).replace(quality=masked(quality, positive))
-
-    def _alignment(self, boxes: Array, targets: Array, scores: Array) -> tuple[Array, Array]:
-        overlap = jnp.maximum(self.overlap(boxes, targets), 0)
-        tiny = jnp.finfo(overlap.dtype).tiny  # As 0 to any power but the 0th.
-        return overlap, jnp.exp(self.alpha * jnp.log(scores + tiny) + self.beta * jnp.log(overlap + tiny))
+        return conclude(slot, positive, candidates, truth).replace(quality=masked(quality, positive))

@@ -54,8 +54,11 @@ def linear_assignment(
         elif len(rows) <= len(columns):
             column = _solve(cost, rows, columns).column
         else:  # The search is far shorter from the smaller side, and only the masks tell which that is.
-            tall = count(rows) > count(columns)
-            column = jnp.maximum(_solve(cost, rows & ~tall, columns).column, _solve(cost.T, columns & tall, rows).row)
+            column = jax.lax.cond(
+                count(rows) > count(columns),
+                lambda: _solve(cost.T, columns, rows).row,
+                lambda: _solve(cost, rows, columns).column,
+            )
         return Selection(jnp.maximum(column, 0), column >= 0, (rows & (column < 0)).any())
 
     return per_image(

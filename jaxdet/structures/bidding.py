@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.batching import take
-from jaxdet._arrays.loops import for_blocks
-from jaxdet._arrays.numerics import argmax, count, indices, masked, true_first
+from jaxdet._arrays.numerics import argmax, masked
 from jaxdet._arrays.platform import by_platform
+from jaxdet._arrays.sparse import for_rows
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -35,34 +35,34 @@ class Winners(NamedTuple):
 def highest_bids(bid: Bid, candidates: Candidates, truth: GroundTruth, bidders: Bool[Array, " M"]) -> Winners:
     """Run `bid` for each object under `bidders`. A NaN priority never wins, and a tie goes to the lower slot."""
     n, m = len(candidates.places), len(bidders)
-    size = by_platform(cpu=1, accelerator=min(m, max(_ACCELERATOR_PAIRS // max(n, 1), 1)))
-    order, total = true_first(bidders), count(bidders)
 
     # Each array in the loop's state costs a pass over the candidates, so the flag rides in the slot's lowest bit.
     # Objects come last first, so that a tie needs no memory of the previous best.
-    def next_block(offset: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def next_block(slots: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         best, slot_and_flag, favourite = state
-        slots = take(order, total - offset - size + indices(size))  # The first bidder fills up its block.
         flags, priorities = jax.vmap(lambda one: bid(candidates, one))(take(truth, slots))
         priorities = priorities.astype(best.dtype)
         known = jnp.where(jnp.isnan(priorities), -jnp.inf, priorities)
-        slot, priority = (slots[0], priorities[0]) if size == 1 else (take(slots, argmax(known, 0)), known.max(0))
+        alone = len(slots) == 1
+        slot, priority = (slots[0], priorities[0]) if alone else (take(slots, argmax(known, 0)), known.max(0))
         best = jnp.where(priority > best, priority, best)
         slot_and_flag = jnp.where(priority == best, 2 * slot | slot_and_flag & 1, slot_and_flag)
         return best, slot_and_flag | flags.any(0).astype(jnp.int32), favourite.at[slots].set(argmax(known))
 
-    state = jnp.full(n, -jnp.inf, truth.boxes.dtype), jnp.zeros(n, jnp.int32), jnp.zeros(m, jnp.int32)
-    if n and m:
-        state = for_blocks(total, size, next_block, state, data=(candidates, truth))
-    best, slot_and_flag, favourite = state
+    start = jnp.full(n, -jnp.inf, truth.boxes.dtype), jnp.zeros(n, jnp.int32), jnp.zeros(m, jnp.int32)
+    best, slot_and_flag, favourite = for_rows(bidders, objects_at_once(n), next_block, start, data=(candidates, truth))
     return Winners(slot_and_flag >> 1, best, slot_and_flag & 1 == 1, favourite)
+
+
+def objects_at_once(n: int) -> int:
+    """How many to set against `n` candidates in one trip of a loop; none if there are no candidates."""
+    return n and by_platform(cpu=1, accelerator=max(_ACCELERATOR_PAIRS // n, 1))
 
 
 def spread(
     candidates: Candidates, index: Int[Array, " L"], claimed: Bool[Array, " L"], priority: Array
 ) -> tuple[Array, Array]:
     """A claim on a few candidates as one on all N, which is what `Assignment.from_claims` takes."""
-    dense = (
-        jnp.full(len(candidates.places), -jnp.inf, priority.dtype).at[index].max(masked(priority, claimed, -jnp.inf))
-    )
+    offers = masked(priority, claimed, -jnp.inf)
+    dense = jnp.full(len(candidates.places), -jnp.inf, priority.dtype).at[index].max(offers)
     return dense > -jnp.inf, dense

@@ -1,8 +1,9 @@
 """What a matcher chooses among."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY
 from itertools import accumulate, pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -47,6 +48,16 @@ def as_anchors(anchors: AnyAnchors) -> Anchors:
     return anchors if isinstance(anchors, Anchors) else Anchors(anchors)
 
 
+class Lookup(NamedTuple):
+    """Scores on demand, from a network's raw `[..., N, columns]` output.
+
+    `scores(at, labels)` gives those of the labels, where `at(columns)` reads the table in the rows that are wanted.
+    """
+
+    table: Array
+    scores: Callable[[Callable[[Array], Array], Array], Array]
+
+
 class Candidates(Record):
     """The N places that may learn from an object. Each matcher reads only the fields that it needs.
 
@@ -58,6 +69,7 @@ class Candidates(Record):
         image_size: `(height, width)`, or `[..., 2]`.
         logits: if `scores` are the sigmoids of some logits, those. `class_scores` then reads only what it needs of
             them.
+        lookup: the same for scores that are any other function of a network's output.
     """
 
     _: KW_ONLY
@@ -67,20 +79,24 @@ class Candidates(Record):
     mask: Bool[Array, "*#batch N"] | None = None
     image_size: ImageSize | None = None
     logits: Inexact[Array, "*#batch N C"] | None = None
+    lookup: Lookup | None = None
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with the given fields changed. New `scores` displace the old `logits`."""
-        return super().replace(**({"logits": None} if "scores" in changes else {}) | changes)
+        """A copy with the given fields changed. New `scores` displace the old `logits` and `lookup`."""
+        return super().replace(**({"logits": None, "lookup": None} if "scores" in changes else {}) | changes)
 
     def class_scores(self, labels: Int[Array, "..."], by: object, rows: Int[Array, "..."] | None = None) -> Array:
         """One image's probabilities at `[rows, labels]`, which broadcast. By default all rows, along a last axis."""
         table = self.need("scores", by) if self.logits is None else self.logits
-        if rows is None:
-            values = jnp.moveaxis(table.at[:, labels].get(mode="clip"), 0, -1)
-        else:
-            values = table.at[rows, labels].get(mode="clip")
-        values = values.astype(self.places.dtype)
-        return values if self.logits is None else jax.nn.sigmoid(values)
+
+        def at(columns: Array, table: Array = table if self.lookup is None else self.lookup.table) -> Array:
+            values = table.at[:, columns] if rows is None else table.at[rows, columns]
+            values = values.get(mode="clip").astype(self.places.dtype)
+            return jnp.moveaxis(values, 0, -1) if rows is None else values
+
+        if self.lookup is not None:
+            return self.lookup.scores(at, labels)
+        return at(labels) if self.logits is None else jax.nn.sigmoid(at(labels))
 
     def need(self, field: str, by: object) -> Any:
         """A field such as `"boxes"` or `"anchors.strides"`, or an error that says which matcher (`by`) lacks it."""

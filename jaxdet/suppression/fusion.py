@@ -9,7 +9,8 @@ from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.loops import for_blocks
-from jaxdet._arrays.numerics import argmax, count, indices, masked, safe_divide, top_k
+from jaxdet._arrays.numerics import argmax, count, indices, masked, safe_divide
+from jaxdet._arrays.ranking import top_k
 from jaxdet.boxes.geometry import box_area
 from jaxdet.structures.detections import Detections
 from jaxdet.suppression.greedy import Pool

@@ -11,8 +11,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.loops import while_loop
-from jaxdet._arrays.numerics import count, indices, masked, top_k
+from jaxdet._arrays.numerics import count, indices, masked
 from jaxdet._arrays.platform import by_platform
+from jaxdet._arrays.ranking import top_k
 from jaxdet.boxes.overlap import iou
 from jaxdet.structures.detections import Selection
 

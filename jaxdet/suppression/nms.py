@@ -8,7 +8,8 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import per_image
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import indices, ranking_key
+from jaxdet._arrays.numerics import indices
+from jaxdet._arrays.ranking import ranking_key
 from jaxdet.boxes.geometry import has_nan
 from jaxdet.structures.detections import Selection
 from jaxdet.suppression.greedy import Kept, Pool, suppress

@@ -12,8 +12,9 @@ from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.loops import while_loop
-from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot, ranking_key, top_k
+from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot
 from jaxdet._arrays.platform import by_platform
+from jaxdet._arrays.ranking import ranking_key, top_k
 from jaxdet.boxes.geometry import clip_boxes, has_nan
 from jaxdet.structures.detections import Detections, Selection
 from jaxdet.suppression.greedy import Kept, Pool, suppress
@@ -128,7 +129,7 @@ def _select(
     classes, cut = keys.shape[1], keys.size if max_candidates is None else min(max_candidates, keys.size)
     if keys.size == 0:
         return Kept.none(slots).selection()
-    width = min(slots + 1 if iou_threshold is None else by_platform(cpu=1024, accelerator=4096), keys.size)
+    width = min(slots + 1 if iou_threshold is None else by_platform(cpu=256, accelerator=4096), keys.size)
 
     def pool_of(ids: Array) -> Pool:
         return Pool(_boxes_of(ids, boxes, classes), ids % classes if class_aware else None)

@@ -10,7 +10,9 @@ import pytest
 from hypothesis import given, settings
 
 import jaxdet
-from experiments.benchmarks.cases import anchor_free, detr
+from experiments.benchmarks import heads
+from experiments.benchmarks.cases import detr, one_stage
+from experiments.benchmarks.inputs import Load
 from experiments.benchmarks.pytorch import targets as torch_targets
 from tests.helpers import close, fixed, one_image, random_truth, rngs, same_loss, targets
 from tests.reference import boxes as geometry
@@ -156,17 +158,22 @@ def test_layers_add_up(matcher):
 @pytest.mark.peer
 @pytest.mark.parametrize("deformable", [False, True])
 def test_detr_equals_transformers(deformable):
-    logits, boxes, truth = detr.draw(np.random.default_rng(0), layers=3, batch=4, queries=40, classes=5)
+    logits, boxes, truth = detr.draw(np.random.default_rng(0), Load(images=4, classes=5), layers=3, queries=40)
     costs = jaxdet.FocalCost(), jaxdet.L1Cost(), jaxdet.GIoUCost()
     options = {"class_loss": jaxdet.focal_loss, "matcher": jaxdet.HungarianMatcher(costs)} if deformable else {}
-    ours, theirs = partial(detr.total, truth=truth, **options), detr.their_total(3, 5, truth, deformable)
-    same_loss(ours, theirs, logits[..., : 6 - deformable], boxes, tolerance=1e-4)
+    logits = logits[..., : 6 - deformable]
+    theirs, *layers_first = detr.transformers(logits, boxes, truth, deformable)
+
+    def ours(*outputs):
+        return detr.loss(*(own.swapaxes(0, 1) for own in outputs), truth, **options).total
+
+    same_loss(ours, theirs, *layers_first, tolerance=1e-4)
 
 
 @pytest.mark.peer
 def test_yolo_v8_equals_ultralytics():
-    logits, bins, anchors, truth = anchor_free.draw_head(np.random.default_rng(1), batch=3, classes=4, apart=True)
-    theirs = anchor_free.ultralytics_total(4, anchors, truth)
+    logits, bins, anchors, truth = heads.yolo_v8_head(np.random.default_rng(1), Load(images=3, classes=4), apart=True)
+    theirs, *_ = one_stage.ultralytics_loss(logits, bins, anchors, truth)
     same_loss(
         lambda *heads: jaxdet.yolo_v8_loss(*heads, anchors, truth).total,
         lambda logits, bins: theirs(logits.transpose(1, 2), bins.flatten(2).transpose(1, 2)),

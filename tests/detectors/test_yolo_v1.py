@@ -140,7 +140,7 @@ def test_mistakes_are_named(options, message):
 def test_equals_the_pytorch_baseline():
     from experiments.benchmarks.cases.yolo_v1 import CASES
 
-    (benchmark,) = CASES
+    benchmark = next(case for case in CASES if case.usual)
     inputs = benchmark.draw(np.random.default_rng(5))
     (value, gradient), (their_value, (their_gradient,)) = benchmark.ours(*inputs), benchmark.peers[0].prepare(*inputs)()
     close(value, their_value.item())

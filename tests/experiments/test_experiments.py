@@ -1,5 +1,6 @@
 import dataclasses
 import importlib
+import re
 
 import numpy as np
 import pytest
@@ -7,10 +8,13 @@ import pytest
 import jaxdet
 from experiments import train_synthetic_boxes
 from experiments.benchmarks import harness, report
+from experiments.benchmarks.case import Case, Peer
 from experiments.benchmarks.cases import CASES
+from experiments.benchmarks.ways import ALL_WAYS
 from tests.helpers import random_boxes
+from tests.subjects import SUBJECTS
 
-AREA = harness.Case("area", lambda rng: (random_boxes(rng, 5),), jaxdet.box_area, [])
+AREA = Case("area", lambda rng: (random_boxes(rng, 5),), jaxdet.box_area, [])
 
 
 def test_boxes_alone_are_fitted():
@@ -18,20 +22,36 @@ def test_boxes_alone_are_fitted():
 
 
 def test_the_benchmark_names_a_missing_peer():
-    right = harness.Peer("NumPy", 2, lambda boxes: lambda: np.prod(boxes[:, 2:] - boxes[:, :2], 1))
-    absent = harness.Peer("other", 2, lambda boxes: importlib.import_module("not_a_package"))
+    right = Peer("NumPy", lambda boxes: lambda: np.prod(boxes[:, 2:] - boxes[:, :2], 1))
+    absent = Peer("other", lambda boxes: importlib.import_module("not_a_package"))
     result = harness.measure(dataclasses.replace(AREA, peers=[right, absent]), seconds=0)
-    assert [row["peer"] for row in result.peers] == ["NumPy"]
-    assert "other: not_a_package is not installed" in report.rows(result)
+    assert list(result.peers) == ["NumPy"]
+    assert result.missing == {"other": "not_a_package is not installed"}
+
+
+def test_the_benchmark_times_every_way_and_compares_sizes():
+    def draw(n):
+        return lambda rng: (random_boxes(rng, 2, n),)
+
+    case = Case("area", draw(5), jaxdet.box_area, ways=ALL_WAYS, growth={"boxes": (draw(10), draw(100))})
+    result = harness.measure(case, seconds=0)
+    assert list(result.ours) == ["jit", "plain", "vmap", "grad", "floor"]
+    assert result.growth["boxes"][1] == 10
+    assert list(report.tables({"results": [dataclasses.asdict(result)]})) == ["functions", "growth"]
+
+
+def test_every_subject_of_the_contract_is_benchmarked():
+    named = {word for case in CASES for word in re.findall(r"\w+", case.name)}
+    assert {subject.name for subject in SUBJECTS} <= named
 
 
 def test_the_benchmark_refuses_to_time_different_answers():
-    wrong = harness.Peer("wrong", 2, lambda boxes: lambda: boxes[:, 0])
+    wrong = Peer("wrong", lambda boxes: lambda: boxes[:, 0])
     with pytest.raises(AssertionError, match="area: wrong differs"):
         harness.check(dataclasses.replace(AREA, peers=[wrong]), AREA.ours)
 
 
 @pytest.mark.peer
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", [case for case in CASES if case.usual and case.peers], ids=lambda case: case.name)
 def test_every_benchmark_case_agrees_with_its_peers(case):
     assert harness.check(case, case.ours)[1] == {}

@@ -1,4 +1,4 @@
-"""Augmentation of 8 images of 320×320, and synthetic scenes. A peer is set to do what we do, with nothing left to chance."""
+"""Augmentation of 8 images of 320×320, and synthetic scenes. Against a peer, nothing is left to chance."""
 
 from functools import partial
 

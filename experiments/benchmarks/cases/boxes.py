@@ -85,7 +85,13 @@ CASES = [
     *(on_boxes(function, SIZE) for function in (jaxdet.scale_boxes, jaxdet.normalize_boxes, jaxdet.denormalize_boxes)),
     *(Case(f.__name__, pairs, f, ultralytics_overlap(**kind), ways=ALL_WAYS) for f, kind in OVERLAPS.items()),
     Case("ioa", pairs, jaxdet.ioa, ways=ALL_WAYS),
-    Case("iou_matrix 16×100×1,000", two_sets(100, 1000, 16), jaxdet.iou_matrix, [torchvision_op("box_iou")], ways=ALL_WAYS),
+    Case(
+        "iou_matrix 16×100×1,000",
+        two_sets(100, 1000, 16),
+        jaxdet.iou_matrix,
+        [torchvision_op("box_iou")],
+        ways=ALL_WAYS,
+    ),
     *(iou_matrix_case(*shape) for shape in [(100, 8732), (2000, 2000), (200_000, 7), (5, 5)]),
     *(
         Case(
@@ -109,5 +115,7 @@ CASES = [
     generator(jaxdet.prior_anchors, (416, 416), heads.STRIDES, np.reshape(heads.YOLO_PRIORS, (3, 3, 2))),
     generator(jaxdet.pyramid_anchors, (896, 896), (4, 8, 16, 32, 64), (32, 64, 128, 256, 512)),
     generator(jaxdet.ssd_anchors),
-    Case("kmeans_priors of 10,000 boxes", lambda rng: (inputs.boxes(rng, 10_000), 9), jaxdet.kmeans_priors, on_host=True),
+    Case(
+        "kmeans_priors of 10,000 boxes", lambda rng: (inputs.boxes(rng, 10_000), 9), jaxdet.kmeans_priors, on_host=True
+    ),
 ]

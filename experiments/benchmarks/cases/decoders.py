@@ -50,7 +50,12 @@ def last_layer(rng, load):
 
 def linear_heads(rng, load):
     rois, images = two_stage.proposals(rng, load)[1], load.images
-    return normal(rng, images, 2000, 128), rois, normal(rng, images, 129, 20), normal(rng, images, 20, 129, 4, deviation=0.01)
+    return (
+        normal(rng, images, 2000, 128),
+        rois,
+        normal(rng, images, 129, 20),
+        normal(rng, images, 20, 129, 4, deviation=0.01),
+    )
 
 
 CASES = [
@@ -70,7 +75,10 @@ CASES = [
         torchvision_decoder((1.0,) * 4, lambda logits: logits.sigmoid()),
     ),
     case(jaxdet.fcos_decode, one_stage.fcos_head, np.s_[:4]),
-    *(case(decode, on_priors, np.s_[:2]) for decode in (jaxdet.yolo_v2_decode, jaxdet.yolo_v3_decode, jaxdet.yolox_decode)),
+    *(
+        case(decode, on_priors, np.s_[:2])
+        for decode in (jaxdet.yolo_v2_decode, jaxdet.yolo_v3_decode, jaxdet.yolox_decode)
+    ),
     case(
         jaxdet.yolo_v8_decode,
         heads.yolo_v8_head,

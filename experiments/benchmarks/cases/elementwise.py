@@ -44,7 +44,10 @@ def case(function, draw, *peers, **options):
 CASES = [
     case(jaxdet.smooth_l1_loss, soft_targets, torch_peer("PyTorch", pytorch_smooth_l1)),
     case(jaxdet.focal_loss, soft_targets, torchvision_op("sigmoid_focal_loss")),
-    *(case(loss, soft_targets) for loss in (jaxdet.quality_focal_loss, jaxdet.varifocal_loss, jaxdet.matchability_loss)),
+    *(
+        case(loss, soft_targets)
+        for loss in (jaxdet.quality_focal_loss, jaxdet.varifocal_loss, jaxdet.matchability_loss)
+    ),
     case(
         jaxdet.distribution_focal_loss,
         bins,

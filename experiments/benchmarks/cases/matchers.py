@@ -31,7 +31,15 @@ def without_rivals(rng, load):
 def squares(rng, load):
     """Of about 8 strides. Exactly equal ones would tie in IoU, and rounding would then decide."""
     anchors = jaxdet.pyramid_anchors((load.side(640),) * 2, STRIDES, (64, 128, 256), [1])
-    return on(lambda _: anchors.replace(boxes=inputs.jittered(np.random.default_rng(0), np.asarray(anchors.boxes), 0.01)))(rng, load)
+    return on(
+        lambda _: anchors.replace(boxes=inputs.jittered(np.random.default_rng(0), np.asarray(anchors.boxes), 0.01))
+    )(rng, load)
+
+
+def off_the_borders(rng, load):
+    """A centre on the border of two cells is in the later for us, and in neither's region for the baseline."""
+    candidates, truth = yolo_v8_candidates(rng, load)
+    return candidates, truth.replace(boxes=truth.boxes + np.float32(0.25))
 
 
 def on_priors(rng, load):
@@ -63,7 +71,9 @@ def image_by_image(name, bind):
         match, objects = bind(candidates), targets(truth)
         slots = [tensor(np.append(own.nonzero()[0], [-2, -1])) for own in truth.mask]
         nothing = partial(slots[0].new_full, candidates.places.shape[-2:-1], -1)
-        return finished(lambda: (slots, [match(i, own) if len(own["boxes"]) else nothing() for i, own in enumerate(objects)]))
+        return finished(
+            lambda: (slots, [match(i, own) if len(own["boxes"]) else nothing() for i, own in enumerate(objects)])
+        )
 
     return [Peer(name, prepare, lambda result: [slots[found] for slots, found in zip(*result, strict=True)])]
 
@@ -177,7 +187,7 @@ CASES = [
         draw_to_check=partial(yolo_v8_candidates, apart=True),
         tolerance=1e-4,
     ),
-    *matcher_cases(jaxdet.SimOTAMatcher(), yolo_v8_candidates, image_by_image("PyTorch", pytorch_sim_ota)),
+    *matcher_cases(jaxdet.SimOTAMatcher(), off_the_borders, image_by_image("PyTorch", pytorch_sim_ota)),
     *matcher_cases(jaxdet.OTAMatcher(), yolo_v8_candidates),
     *matcher_cases(jaxdet.HungarianMatcher(), queries, [Peer("Transformers", transformers_matching)], pairs),
     Case(
@@ -194,7 +204,13 @@ CASES = [
         "balanced_sample 16×200,508",
         lambda rng: (inputs.keys(rng, 16), matched(heads.rpn_anchors)(rng)[1]),
         jaxdet.balanced_sample,
-        [Peer("torchvision", torchvision_sampler, lambda masks: [int((a | b).sum()) for a, b in zip(*masks, strict=True)])],
+        [
+            Peer(
+                "torchvision",
+                torchvision_sampler,
+                lambda masks: [int((a | b).sum()) for a, b in zip(*masks, strict=True)],
+            )
+        ],
         answer=lambda sample: list(sample.mask.sum(1)),
         ways=WITHOUT_GRAD,
     ),

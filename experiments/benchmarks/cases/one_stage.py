@@ -80,7 +80,11 @@ def ultralytics_loss(logits, distance_logits, anchors, truth):
     criterion = v8DetectionLoss(SimpleNamespace(parameters=lambda: iter([weight]), args=gains, model=[head]))
     maps = [weight.expand(1, 1, *grid) for grid in anchors.grid_sizes]
     low, high = np.split(truth.boxes[truth.mask] / heads.side_of(anchors), 2, -1)
-    batch = {"batch_idx": truth.mask.nonzero()[0], "cls": truth.labels[truth.mask], "bboxes": np.c_[(low + high) / 2, high - low]}
+    batch = {
+        "batch_idx": truth.mask.nonzero()[0],
+        "cls": truth.labels[truth.mask],
+        "bboxes": np.c_[(low + high) / 2, high - low],
+    }
     batch = {name: tensor(np.float32(column)) for name, column in batch.items()}
 
     def loss(logits, bins):

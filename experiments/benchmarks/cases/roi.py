@@ -67,7 +67,9 @@ def torchvision_batch(name, **their_settings):
 
 
 def pyramid(rng):
-    return [inputs.normal(rng, 2, 800 // stride, 800 // stride, 64) for stride in STRIDES], inputs.boxes(rng, 2, 512, side=800)
+    return [inputs.normal(rng, 2, 800 // stride, 800 // stride, 64) for stride in STRIDES], inputs.boxes(
+        rng, 2, 512, side=800
+    )
 
 
 def torchvision_pyramid(features, boxes):

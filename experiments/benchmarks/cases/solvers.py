@@ -51,7 +51,9 @@ def contested(rng):
 
 def padded(rng, slots=100):
     rows = np.arange(slots) < rng.geometric(1 / 7, (96, 1)).clip(0, 100)
-    return np.resize(rng.random((96, 100, 100), np.float32).swapaxes(0, 1), (slots, 96, 100)).swapaxes(0, 1).copy(), rows
+    return np.resize(rng.random((96, 100, 100), np.float32).swapaxes(0, 1), (slots, 96, 100)).swapaxes(
+        0, 1
+    ).copy(), rows
 
 
 def low_rank(rng):

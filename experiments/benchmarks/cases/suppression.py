@@ -102,8 +102,11 @@ def ensemble_soft_nms(boxes, scores):
 
 
 def three_models(rng):
-    boxes, scores = (values[:300].reshape(3, 100, *values.shape[1:]) for values in in_unit_square(rng))
-    return boxes, scores, rng.integers(2, size=(3, 100))
+    return (
+        in_unit_square(rng)[0][:300].reshape(3, 100, 4),
+        rng.random((3, 100), np.float32),
+        rng.integers(2, size=(3, 100)),
+    )
 
 
 def ensemble_fusion(*models):

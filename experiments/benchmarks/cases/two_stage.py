@@ -36,7 +36,9 @@ def torchvision_rpn_loss(logits, deltas, anchors, truth, keys):
 
     def loss(logits, deltas):
         labels, matched = rpn.assign_targets_to_anchors(boxes, objects)
-        return sum(rpn.compute_loss(logits.view(-1, 1), deltas.view(-1, 4), labels, rpn.box_coder.encode(matched, boxes)))
+        return sum(
+            rpn.compute_loss(logits.view(-1, 1), deltas.view(-1, 4), labels, rpn.box_coder.encode(matched, boxes))
+        )
 
     return loss, logits, deltas
 
@@ -78,7 +80,11 @@ def proposals(rng, load=Load(), n=2000):
 def torchvision_sampling(keys, boxes, truth):
     from torchvision.models.detection.roi_heads import RoIHeads
 
-    head, boxes, objects = RoIHeads(None, None, None, 0.5, 0.5, 512, 0.25, None, 0, 0, 0), tensor(boxes), targets(truth, 1)
+    head, boxes, objects = (
+        RoIHeads(None, None, None, 0.5, 0.5, 512, 0.25, None, 0, 0, 0),
+        tensor(boxes),
+        targets(truth, 1),
+    )
     return finished(lambda: head.select_training_samples(list(boxes), objects)[2])
 
 
@@ -101,7 +107,9 @@ def torchvision_head_loss(logits, deltas, rois, truth, assignment):
     wanted, rois = list(tensor(truth.boxes[rows, assignment.index])), list(tensor(rois))
 
     def loss(logits, deltas):
-        return sum(roi_heads.fastrcnn_loss(logits.flatten(0, 1), deltas.flatten(0, 1), labels, coder.encode(wanted, rois)))
+        return sum(
+            roi_heads.fastrcnn_loss(logits.flatten(0, 1), deltas.flatten(0, 1), labels, coder.encode(wanted, rois))
+        )
 
     return loss, np.roll(logits, 1, -1), np.pad(deltas, [(0, 0), (0, 0), (1, 0), (0, 0)]).reshape(*logits.shape[:2], -1)
 
@@ -117,7 +125,13 @@ def svm_head(rng, load):
 
 CASES = [
     *loss_cases(
-        "rpn_loss", rpn_head, rpn_loss, LossPeer("torchvision", torchvision_rpn_loss, summary=roughly), heads=2, answer=roughly, tolerance=0.2
+        "rpn_loss",
+        rpn_head,
+        rpn_loss,
+        LossPeer("torchvision", torchvision_rpn_loss, summary=roughly),
+        heads=2,
+        answer=roughly,
+        tolerance=0.2,
     ),
     Case(
         "rpn_proposals, 5 levels, 2,000 → 1,000",
@@ -137,7 +151,11 @@ CASES = [
         growth={"slots": (proposals, partial(proposals, load=Load(slots=1000)))},
     ),
     *loss_cases(
-        "fast_rcnn_loss", roi_head, fast_rcnn_loss, LossPeer("torchvision", torchvision_head_loss, background_last), heads=2
+        "fast_rcnn_loss",
+        roi_head,
+        fast_rcnn_loss,
+        LossPeer("torchvision", torchvision_head_loss, background_last),
+        heads=2,
     ),
     *loss_cases("rcnn_loss", svm_head, jaxdet.rcnn_loss, heads=1),
     Case(

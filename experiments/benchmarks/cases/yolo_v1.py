@@ -39,6 +39,9 @@ def pytorch(output, truth, compile=False):
     return lambda output: baseline(compile)(output, *objects), output
 
 
-_loss, _compiled = partial(jaxdet.yolo_v1_loss, image_size=SIZE), LossPeer("torch.compile", partial(pytorch, compile=True))
+_loss, _compiled = (
+    partial(jaxdet.yolo_v1_loss, image_size=SIZE),
+    LossPeer("torch.compile", partial(pytorch, compile=True)),
+)
 CASES = loss_cases("yolo_v1_loss", draw, _loss, LossPeer("PyTorch", pytorch), heads=1, typical=TYPICAL)
 CASES[1] = replace(CASES[1], peers=[*CASES[1].peers, _compiled.peer(gradient=True)])

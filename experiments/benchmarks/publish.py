@@ -1,0 +1,25 @@
+"""Put a run's tables into docs/performance.md, and draw its chart."""
+
+import argparse
+import json
+from pathlib import Path
+
+from experiments.benchmarks.chart import chart
+from experiments.benchmarks.harness import Result
+from experiments.benchmarks.report import gaps, tables
+from experiments.pages import DOCS, fill
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks.publish", description=__doc__)
+    parser.add_argument("run", type=Path, help="the JSON of a whole run")
+    parser.add_argument("other", type=Path, nargs="?", help="that of a run on another version of JAX")
+    record, other = (path and json.loads(path.read_text()) for path in vars(parser.parse_args()).values())
+    results = [Result(**result) for result in record["results"]]
+    fill("performance.md", tables(record, other))
+    chart(results).savefig(DOCS / "images" / "performance.png", dpi=110)
+    print(gaps(results))
+
+
+if __name__ == "__main__":
+    main()
