@@ -8,7 +8,8 @@ from jaxdet.boxes.geometry import box_area, clip_boxes, denormalize_boxes, norma
 from jaxdet.boxes.overlap import ciou, diou, giou, ioa, iou, iou_matrix
 from jaxdet.coders import Coder, DeltaCoder, DistanceCoder, YoloCoder
 from jaxdet.data.augment import mosaic, random_color, random_crop, random_flip, random_scale_shift
-from jaxdet.data.dataset import Batch, Dataset
+from jaxdet.data.batches import Batch
+from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError
 from jaxdet.data.inspection import unmatched_share
 from jaxdet.data.read import read_dataset

@@ -15,7 +15,7 @@ from experiments.benchmarks.harness import seconds_for
 _IMPORT = """
 import time, jax, optax
 start = time.perf_counter()
-from jaxdet import *
+{}
 print(time.perf_counter() - start)
 """
 
@@ -40,9 +40,11 @@ def measure() -> dict[str, float]:
             command = partial(run, Path(sys.executable).with_name("jaxdet"), *arguments)
             return statistics.median(seconds_for(command) for _ in range(runs))
 
-        imports = [float(run(sys.executable, "-c", _IMPORT)) for _ in range(5)]
+        def imported(statement: str) -> float:
+            return statistics.median(float(run(sys.executable, "-c", _IMPORT.format(statement))) for _ in range(5))
+
         return {
-            "`from jaxdet import *`, after jax and optax": statistics.median(imports),
+            **{f"`{line}`, after jax and optax": imported(line) for line in ("import jaxdet", "from jaxdet import *")},
             "`jaxdet --help`": jaxdet("--help"),
             "`jaxdet train --help`": jaxdet("train", "--help"),
             "`jaxdet inspect`, 5,000 images": jaxdet("inspect", truth),

@@ -99,11 +99,21 @@ def argmax(values: Float[Array, "..."], axis: int = -1) -> Int[Array, "..."]:
     return jnp.where(first == size, 0, first)
 
 
+def packed(slots: Array, values: Array, mask: Bool[Array, " n"], start: Array | int = 0) -> Array:
+    """`slots` with the values under `mask` written one after another from `start`, as far as they fit."""
+    places = masked(start + jnp.cumsum(mask.astype(jnp.int32), dtype=jnp.int32) - 1, mask, len(slots))
+    return slots.at[places].set(values, mode="drop")
+
+
 def true_first(mask: Bool[Array, " n"]) -> Int[Array, " n"]:
     """The indices of the true entries, in order, and then zeros."""
-    n = len(mask)
-    place = jnp.where(mask, jnp.cumsum(mask.astype(jnp.int32), dtype=jnp.int32) - 1, n)
-    return jnp.zeros(n, jnp.int32).at[place].set(indices(n), mode="drop")
+    return packed(jnp.zeros(len(mask), jnp.int32), indices(len(mask)), mask)
+
+
+def ordered_bits(values: Array) -> Array:
+    """Floats as integers in the same order. Applied to those integers, it gives the floats' bits back."""
+    bits = values.view(f"int{8 * values.itemsize}")
+    return jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)
 
 
 def odd_series(x: Array, sign: int, digits_per_term: float) -> Array:

@@ -11,7 +11,7 @@ from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.loops import tied
-from jaxdet._arrays.numerics import count, indices, masked
+from jaxdet._arrays.numerics import count, indices, masked, ordered_bits
 from jaxdet._arrays.platform import by_platform
 
 _TILE = 32
@@ -24,12 +24,16 @@ def ranking_key(scores: Array, eligible: Array) -> Array:
 
 
 def top_k(keys: Float[Array, " n"], k: int) -> tuple[Float[Array, " k"], Int[Array, " k"]]:
-    """The best keys, best first, and their places. They lie in the k best tiles, so a CPU ranks no others."""
-    if 0 < 4 * k * _TILE < len(keys) and by_platform(cpu=True, accelerator=False):
-        tiles = jnp.pad(keys, (0, -len(keys) % _TILE), constant_values=-jnp.inf).reshape(-1, _TILE)
+    """The best keys, best first, and their places.
+
+    They lie in the k best whole tiles or in the remainder, so a CPU ranks no others.
+    """
+    if 0 < 5 * k * _TILE < len(keys) and by_platform(cpu=True, accelerator=False):
+        whole = len(keys) - len(keys) % _TILE
+        tiles = keys[:whole].reshape(-1, _TILE)
         chosen = jnp.sort(top_k(tiles.max(1), k)[1], stable=False)
-        best, places = top_k(take(tiles, chosen).ravel(), k)
-        return best, take(chosen, places // _TILE) * _TILE + places % _TILE
+        best, places = top_k(jnp.concatenate([take(tiles, chosen).ravel(), keys[whole:]]), k)
+        return best, take(jnp.append(chosen, len(tiles)), places // _TILE) * _TILE + places % _TILE
     # A barrier keeps XLA from turning this into a full sort. One round both results crashes its partitioner.
     best, places = map(jax.lax.optimization_barrier, jax.lax.top_k(keys, k))
     return best, places
@@ -40,8 +44,10 @@ def largest(values: Float[Array, " n"], eligible: Bool[Array, " n"], k: Int[Arra
 
     It finds the k-th value a bit at a time, which on a CPU is many times faster than sorting.
     """
-    keys = jnp.where(eligible, _ordered_bits(values), 0)
-    kth = _greatest(lambda bound: count(keys >= bound) >= k, keys.dtype, 8 * keys.itemsize, keys)
+    unsigned = jnp.dtype(f"uint{8 * values.itemsize}")
+    sign = unsigned.type(1 << (8 * values.itemsize - 1))
+    keys = ordered_bits(ranking_key(values, eligible)).view(unsigned) ^ sign
+    kth = _greatest(lambda bound: count(keys >= bound) >= k, unsigned, 8 * keys.itemsize, keys)
     above, level = keys > kth, eligible & (keys == kth)
     spare, place = k - count(above), indices(len(keys))
     end = _greatest(lambda end: count(level & (place < end)) <= spare, jnp.int32, len(keys).bit_length(), keys)
@@ -65,13 +71,6 @@ def best_k(
 
     keys = ranking_key(jax.lax.stop_gradient(values), masked(~jnp.isnan(values), eligible))
     return per_image(one_image, values.ndim - 1, keys)
-
-
-def _ordered_bits(values: Array) -> Array:
-    """Unsigned integers in the floats' order, all above 0."""
-    unsigned = jnp.dtype(f"uint{8 * values.itemsize}")
-    bits, sign = jnp.abs(values).view(unsigned), unsigned.type(1 << (8 * values.itemsize - 1))
-    return jnp.where(values < 0, sign - bits, sign + bits)
 
 
 def _greatest(holds: Callable[[Array], Array], dtype: Any, bits: int, data: Array) -> Array:

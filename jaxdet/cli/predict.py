@@ -11,10 +11,11 @@ import numpy as np
 from jaxdet._errors import UserError
 from jaxdet.cli.flags import Positional, parse
 from jaxdet.cli.terminal import say
-from jaxdet.data.dataset import Dataset, Sample
+from jaxdet.data.dataset import Dataset
 from jaxdet.data.files import SUFFIXES, files_in
 from jaxdet.data.images import image_size, load_image
 from jaxdet.data.results import write_coco_results
+from jaxdet.data.sample import Sample
 from jaxdet.plot import plot_boxes
 from jaxdet.train.run_folder import load_run, new_folder
 

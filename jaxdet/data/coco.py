@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxdet._extras import needs_extra
-from jaxdet.data.dataset import Dataset, Sample
+from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError, reading
 from jaxdet.data.files import MAX_LARGE_FILE, MAX_NUMBER, files_in, image_name, subfolder, text_of
 from jaxdet.data.images import image_size
+from jaxdet.data.sample import Sample
 
 with needs_extra("train"):
     import msgspec

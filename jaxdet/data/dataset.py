@@ -3,69 +3,22 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 
 from jaxdet._arrays.checks import check_at_least
-from jaxdet._arrays.record import Record
 from jaxdet._extras import needs_extra
+from jaxdet.data.batches import Batch, loader
 from jaxdet.data.errors import DataError
-from jaxdet.data.images import image_size as size_of_file
-from jaxdet.data.images import load_image
-from jaxdet.structures.detections import Detections
-from jaxdet.structures.ragged import pad_rows, slots_for
-from jaxdet.structures.tables import ObjectTable, areas
+from jaxdet.data.sample import BLANK, COLUMNS, Sample, padded_truth, picture_of
+from jaxdet.structures.ragged import slots_for
+from jaxdet.structures.tables import ObjectTable
 from jaxdet.structures.truth import GroundTruth
 
 CACHE_BYTES = 256 << 20
-
-
-class Sample(NamedTuple):
-    """One image and its objects, in the image's own pixels.
-
-    Attributes:
-        name: its file's name with no suffix, by which lists and result files know it.
-        source: the file that holds its labels.
-        image: its picture, if there is one.
-        size: `(height, width)`, or `None` for YOLO labels with no picture, whose boxes stay fractions.
-        boxes: `[m, 4]`, float64, as written.
-        labels: `[m]`, and so `box_area`, `crowd`, `difficult` and `area`, as in `ObjectTable`.
-        id: its id in a COCO file.
-    """
-
-    name: str
-    source: Path
-    image: Path | None
-    size: Any
-    boxes: NDArray[np.float64]
-    labels: NDArray[np.int32]
-    box_area: NDArray[np.float64]
-    crowd: NDArray[np.bool_]
-    difficult: NDArray[np.bool_]
-    area: NDArray[np.float64]
-    id: int | str | None = None
-
-    @classmethod
-    def of(
-        cls,
-        name: str,
-        source: Path,
-        image: Path | None,
-        size: Any,
-        boxes: Any = (),
-        labels: Any = (),
-        difficult: Any = False,
-    ) -> "Sample":
-        """From lists, with no crowds."""
-        boxes, no = np.array(boxes, np.float64).reshape(-1, 4), np.zeros(len(labels), bool)
-        labels, difficult = np.array(labels, np.int32), no | np.array(difficult, bool)
-        return cls(name, source, image, size, boxes, labels, areas(boxes), no, difficult, areas(boxes))
 
 
 class Fault(NamedTuple):
@@ -76,31 +29,6 @@ class Fault(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}: {self.problem}"
-
-
-class Batch(Record):
-    """Letterboxed images and their truth, as NumPy arrays of fixed shapes.
-
-    Attributes:
-        images: `[B, H, W, 3]` in 0..1. Each picture keeps its shape, starts at the top left and is padded with zeros.
-        truth: in the pixels of `images`.
-        mask: `[B]`, false for the blank images that fill up the last batch.
-        index: `[B]`, each image's place in the data set.
-        scale: `[B, 2]`, by how much its height and width were multiplied.
-        original: the truth in the files' own pixels and in float64, to score `restore`d detections against.
-    """
-
-    images: Float[np.ndarray, "B H W 3"]
-    truth: GroundTruth
-    mask: Bool[np.ndarray, " B"]
-    index: Int[np.ndarray, " B"]
-    scale: Float[np.ndarray, "B 2"]
-    original: GroundTruth
-
-    def restore(self, detections: Detections) -> Detections:
-        """Detections made on `images`, in the pixels of the original files, on the host."""
-        detections = jax.device_get(detections)
-        return detections.replace(boxes=detections.boxes / np.tile(self.scale[:, None, ::-1], 2))
 
 
 @dataclass(frozen=True, repr=False)
@@ -131,13 +59,13 @@ class Dataset:
     @property
     def truth(self) -> GroundTruth:
         """Every image's objects, padded, in original pixels and float64: what `evaluate` takes."""
-        return _padded(self.samples, self._slots())
+        return padded_truth(self.samples, self._slots())
 
     @property
     def objects(self) -> ObjectTable:
         """The same with no padding."""
         self.check_sizes()
-        columns = [np.concatenate([getattr(sample, name) for sample in (_BLANK, *self.samples)]) for name in _COLUMNS]
+        columns = [np.concatenate([getattr(sample, name) for sample in (BLANK, *self.samples)]) for name in COLUMNS]
         image = np.repeat(np.arange(len(self)), [len(sample.labels) for sample in self.samples])
         return ObjectTable(image, columns[0].astype(np.int64), *columns[1:])
 
@@ -215,56 +143,15 @@ class Dataset:
         if not self.samples:
             return iter(())
 
-        @lru_cache(0 if epochs == 1 else CACHE_BYTES // (3 * image_size[0] * image_size[1]))
-        def pixels(index: int) -> NDArray[np.uint8]:
-            return load_image(picture_of(self.samples[index]), _fitted(self.samples[index].size, image_size))
+        load = loader(self.samples, image_size, slots, cache_bytes=0 if epochs == 1 else CACHE_BYTES)
 
-        def load(indices: Sequence[int]) -> Batch:
-            index = np.array([*indices, *[-1] * (batch_size - len(indices))], np.int32)[rows]
-            images, scale = np.zeros((len(index), *image_size, 3), np.float32), np.ones((len(index), 2))
-            samples = [self.samples[own] if own >= 0 else _BLANK for own in index]
-            for row in np.flatnonzero(index >= 0):
-                height, width, _ = (picture := pixels(index[row])).shape
-                np.divide(picture, np.float32(255), out=images[row, :height, :width])
-                scale[row] = np.divide((height, width), samples[row].size)
-            truth = _padded(samples, slots)
-            boxes, area = truth.boxes * np.tile(scale[:, None, ::-1], 2), truth.area * scale.prod(1, keepdims=True)
-            scaled = truth.replace(boxes=boxes.astype(np.float32), area=area.astype(np.float32))
-            return Batch(images, scaled, index >= 0, np.maximum(index, 0), scale, truth)
+        def own_rows(indices: Sequence[int]) -> NDArray[np.int32]:
+            return np.array([*indices, *[-1] * (batch_size - len(indices))], np.int32)[rows]
 
         order = grain.MapDataset.range(len(self))
         order = (order if seed is None else order.shuffle(seed % 2**32)).repeat(epochs)
-        batches = order.batch(batch_size, batch_fn=list)[start:].map(load)
+        batches = order.batch(batch_size, batch_fn=own_rows)[start:].map(load)
         return iter(batches.to_iter_dataset(grain.ReadOptions(num_threads=2, prefetch_buffer_size=2)))
 
     def _slots(self, max_objects: int | None = None) -> int:
         return slots_for([len(sample.labels) for sample in self.samples], max_objects)
-
-
-_COLUMNS = "labels", "boxes", "box_area", "crowd", "difficult", "area"
-_BLANK = Sample.of("", Path(), None, None)
-
-
-def _padded(samples: Sequence[Sample], slots: int) -> Any:
-    columns: dict[str, Any] = {
-        name: pad_rows([getattr(sample, name) for sample in samples], slots, getattr(_BLANK, name))
-        for name in _COLUMNS
-        if name != "box_area"
-    }
-    columns["mask"] = np.arange(slots) < np.array([len(sample.labels) for sample in samples], int)[:, None]
-    return GroundTruth(**columns)
-
-
-def _fitted(size: tuple[int, int], frame: tuple[int, int]) -> tuple[int, int]:
-    zoom = min(frame[0] / size[0], frame[1] / size[1])
-    return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
-
-
-def picture_of(sample: Sample) -> Path:
-    """The image's file, which must exist and have the size at which it was labelled."""
-    if sample.image is None:
-        raise DataError(f"{sample.source}: found no picture for image {sample.name!r}")
-    if (actual := size_of_file(sample.image)) != sample.size:
-        labelled, stored = (f"{width}×{height}" for height, width in (sample.size, actual))
-        raise DataError(f"{sample.source}: labelled at {labelled}, but {sample.image.name} is {stored}")
-    return sample.image

@@ -10,6 +10,7 @@ from jaxdet._arrays.numerics import count
 from jaxdet.data.dataset import Dataset
 from jaxdet.structures.assignment import Matcher
 from jaxdet.structures.candidates import Anchors, Candidates
+from jaxdet.structures.ragged import slots_for
 from jaxdet.structures.truth import GroundTruth
 
 _IMAGES_AT_ONCE = 16
@@ -48,11 +49,15 @@ def unmatched_share(
     def unmatched(truth: GroundTruth) -> jax.Array:
         return count(truth.countable & (matcher(candidates, truth).counts(truth) == 0)).sum()
 
-    lost = objects = 0
+    def padded(leaf: np.ndarray) -> np.ndarray:
+        """To one shape, so that the matcher is compiled once."""
+        return np.pad(leaf, [(0, _IMAGES_AT_ONCE - len(leaf)), (0, slots - leaf.shape[1]), (0, 0)][: leaf.ndim])
+
+    lost, objects, slots = 0, 0, slots_for([len(sample.labels) for sample in dataset.samples], None)
     for start in range(0, len(dataset), _IMAGES_AT_ONCE):
         some = dataset.subset(range(start, min(start + _IMAGES_AT_ONCE, len(dataset))))
         zoom = np.divide(image_size, [sample.size or (1, 1) for sample in some.samples])
         zoom = zoom.min(1, keepdims=True).repeat(2, 1) if letterbox else zoom
         truth = some.truth.replace(boxes=some.truth.boxes * np.tile(zoom[:, None, ::-1], 2))
-        lost, objects = lost + int(unmatched(truth)), objects + int(truth.countable.sum())
+        lost, objects = lost + int(unmatched(jax.tree.map(padded, truth))), objects + int(truth.countable.sum())
     return lost / objects if objects else math.nan

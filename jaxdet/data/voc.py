@@ -5,10 +5,11 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
 from jaxdet._extras import needs_extra
-from jaxdet.data.dataset import Dataset, Sample
+from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError, reading
 from jaxdet.data.files import SUFFIXES, checked, files_in, image_name, lines_of, number, subfolder
 from jaxdet.data.images import image_size
+from jaxdet.data.sample import Sample
 
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 

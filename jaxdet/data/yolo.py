@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxdet._extras import needs_extra
-from jaxdet.data.dataset import Dataset, Sample
+from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError, reading
 from jaxdet.data.files import SUFFIXES, files_in, image_name, lines_of, number, text_of
 from jaxdet.data.images import image_size
+from jaxdet.data.sample import Sample
 
 _SPLITS = "train", "val", "valid", "test"
 _NAME_FILES = "classes.txt", "labels.txt", "names.txt"

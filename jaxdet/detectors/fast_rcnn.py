@@ -18,7 +18,7 @@ from jaxdet._arrays.numerics import count, indices, masked, true_first
 from jaxdet._arrays.random import Keys, image_keys
 from jaxdet.boxes.geometry import has_nan
 from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.losses.dense import column
+from jaxdet.losses.columns import column
 from jaxdet.losses.regression import delta_losses
 from jaxdet.losses.softmax import (
     SoftmaxLogits,

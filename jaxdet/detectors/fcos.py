@@ -12,9 +12,10 @@ from jaxdet._arrays.numerics import count, masked, safe_divide
 from jaxdet.boxes.geometry import corners
 from jaxdet.boxes.overlap import Overlap, giou
 from jaxdet.coders import Coder, DistanceCoder, Rows
-from jaxdet.losses.dense import Logits, sigmoid_losses, widened
+from jaxdet.losses.columns import widened
 from jaxdet.losses.elementwise import focal_loss, iou_loss
 from jaxdet.losses.logistic import cross_entropy, odds
+from jaxdet.losses.sigmoid import Logits, sigmoid_losses
 from jaxdet.losses.steps import (
     CandidateMask,
     ClassWeights,
@@ -72,7 +73,7 @@ def fcos_loss(
     """
     truth, mask = in_play(truth, mask, image_weights, distances.shape[-2])
     centerness, distances = masked(flat(centerness, distances), mask), masked(distances, mask)
-    boxes, scores = coder.decode(distances, anchors), jax.nn.sigmoid(widened(logits, mask, distances))
+    boxes, scores = coder.decode(distances, anchors), jax.nn.sigmoid(widened(logits, mask, distances.dtype))
     assignment, target = supervise(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores, logits=logits, mask=mask
     )

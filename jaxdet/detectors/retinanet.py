@@ -10,9 +10,10 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import count, masked
 from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.losses.dense import Logits, sigmoid_losses, widened
+from jaxdet.losses.columns import widened
 from jaxdet.losses.elementwise import focal_loss
 from jaxdet.losses.regression import delta_losses
+from jaxdet.losses.sigmoid import Logits, sigmoid_losses
 from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, sum_of, supervise
 from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.structures.assignment import Matcher
@@ -59,7 +60,7 @@ def retinanet_loss(
     """
     truth, mask = in_play(truth, mask, image_weights, deltas.shape[-2])
     deltas = masked(deltas, mask)
-    boxes, scores = retinanet_decode(widened(logits, mask, deltas), deltas, anchors, coder=coder)
+    boxes, scores = retinanet_decode(widened(logits, mask, deltas.dtype), deltas, anchors, coder=coder)
     assignment, target = supervise(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores, logits=logits, mask=mask
     )

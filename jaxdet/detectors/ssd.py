@@ -7,7 +7,7 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import count, masked
 from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.losses.dense import widened
+from jaxdet.losses.columns import widened
 from jaxdet.losses.regression import delta_losses
 from jaxdet.losses.softmax import (
     SoftmaxLogits,
@@ -65,7 +65,7 @@ def ssd_loss(
     """
     truth, mask = in_play(truth, mask, image_weights, deltas.shape[-2])
     classes, deltas = softmax_classes(logits), masked(deltas, mask)
-    boxes, scores = ssd_decode(widened(logits, mask, deltas), deltas, anchors, coder=coder)
+    boxes, scores = ssd_decode(widened(logits, mask, deltas.dtype), deltas, anchors, coder=coder)
     assignment, target = supervise(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores.astype(jnp.result_type(logits, float)), mask=mask
     )

@@ -8,8 +8,9 @@ from jaxtyping import Array, Float, Inexact
 from jaxdet._arrays.annotations import ImageSize
 from jaxdet._arrays.numerics import stored
 from jaxdet.boxes.geometry import box_area, normalize_boxes
-from jaxdet.losses.dense import fixed_column, sigmoid_losses, widened
+from jaxdet.losses.columns import fixed_column, widened
 from jaxdet.losses.logistic import cross_entropy
+from jaxdet.losses.sigmoid import sigmoid_losses
 from jaxdet.losses.steps import CandidateMask, ClassWeights, check_class_weights
 from jaxdet.structures.candidates import Anchors
 from jaxdet.structures.truth import GroundTruth
@@ -33,8 +34,9 @@ def split_output(
     if (classes := output.shape[-1] - FIRST_CLASS) < 1:
         raise ValueError(f"output: expected shape [..., N, 5 + C], got {output.shape}")
     check_class_weights(class_weights, classes)
-    *deltas, objectness = (widened(fixed_column(output, i), mask, anchors.boxes) for i in range(FIRST_CLASS))
-    return Head(jnp.stack(deltas, -1), objectness, widened(output[..., FIRST_CLASS:], mask, anchors.boxes))
+    dtype = anchors.boxes.dtype
+    *deltas, objectness = (widened(fixed_column(number, output), mask, dtype) for number in range(FIRST_CLASS))
+    return Head(jnp.stack(deltas, -1), objectness, widened(output[..., FIRST_CLASS:], mask, dtype))
 
 
 def class_losses(output: Output, target: GroundTruth, quality: Array, class_weights: ClassWeights) -> Array:

@@ -10,7 +10,7 @@ from jaxdet.boxes.geometry import corners
 from jaxdet.boxes.overlap import iou
 from jaxdet.coders import Coder, Rows, YoloCoder
 from jaxdet.detectors.yolo_head import FIRST_CLASS, Head, Output, smallness, split_output
-from jaxdet.losses.dense import column, column_numbers, weights_of
+from jaxdet.losses.columns import column, column_numbers, weights_of
 from jaxdet.losses.softmax import softmax_moments
 from jaxdet.losses.steps import (
     CandidateMask,
@@ -65,14 +65,14 @@ def yolo_v2_loss(
     confidence = jax.nn.sigmoid(objectness)
     fit = jax.lax.stop_gradient(iou(boxes, target.boxes)) if iou_confidence else 1
     no_class = jnp.where(column_numbers(output) < FIRST_CLASS, -jnp.inf, 0)  # Adding it saves cutting five columns off.
-    normalizer, _ = softmax_moments(output.ndim - 2, jnp.zeros((), deltas.dtype), output + no_class, mask)
+    normalizer, _ = softmax_moments(output.ndim - 2, deltas.dtype, output + no_class, mask)
     losses = normalizer - column(output, target.labels + FIRST_CLASS, target.mask).astype(deltas.dtype)
-    weights = 1 if class_weights is None else weights_of(target.labels, class_weights)
+    losses *= weights_of(target.labels, class_weights)
     parts = {
         "location": Term(sum_of(errors / 2 * smallness(target, image_size), target.mask), 1, lambda_coord),
         "object": Term(sum_of((confidence - fit) ** 2 / 2, assignment.positive), 1, lambda_obj),
         "no_object": Term(sum_of(confidence**2 / 2, assignment.negative), 1, lambda_noobj),
-        "classification": Term(sum_of(weights * losses, assignment.positive), 1),
+        "classification": Term(sum_of(losses, assignment.positive), 1),
     }
     classes, predictions = logits.shape[-1], (deltas, objectness, losses)
     return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)

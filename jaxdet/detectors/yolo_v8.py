@@ -14,14 +14,15 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import reduce
 from jaxdet.boxes.overlap import Overlap, ciou
 from jaxdet.coders import DistanceCoder, Rows
-from jaxdet.losses.dense import Logits, sigmoid_losses, widened
+from jaxdet.losses.columns import widened
 from jaxdet.losses.elementwise import bin_losses, iou_loss
 from jaxdet.losses.logistic import cross_entropy
+from jaxdet.losses.sigmoid import Logits, sigmoid_losses
 from jaxdet.losses.softmax import softmax_moments
 from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, sum_of, supervise
 from jaxdet.matchers.task_aligned import TaskAlignedMatcher
 from jaxdet.structures.assignment import Matcher
-from jaxdet.structures.candidates import AnyAnchors, as_anchors
+from jaxdet.structures.candidates import AnyAnchors
 from jaxdet.structures.loss import Loss, Term
 from jaxdet.structures.truth import GroundTruth
 
@@ -62,8 +63,8 @@ def yolo_v8_loss(
         image_weights: `[...]`.
     """
     truth, mask = in_play(truth, mask, image_weights, logits.shape[-2])
-    log_sum_exp, distances = softmax_moments(logits.ndim - 2, _like(anchors), distance_logits, mask)
-    boxes, scores = DistanceCoder().decode(distances, anchors), jax.nn.sigmoid(widened(logits, mask, distances))
+    log_sum_exp, distances = softmax_moments(logits.ndim - 2, truth.boxes.dtype, distance_logits, mask)
+    boxes, scores = DistanceCoder().decode(distances, anchors), jax.nn.sigmoid(widened(logits, mask, distances.dtype))
     assignment, target = supervise(
         matcher, truth, anchors=anchors, boxes=boxes, scores=scores, logits=logits, mask=mask
     )
@@ -91,9 +92,5 @@ def yolo_v8_decode(
     logits: Float[Array, "*#batch N C"], distance_logits: DistanceLogits, anchors: AnyAnchors
 ) -> tuple[Rows, Float[Array, "*batch N C"]]:
     """Boxes from the distributions' means, and class probabilities, ready for `postprocess`."""
-    _, distances = softmax_moments(logits.ndim - 2, _like(anchors), distance_logits, None)
+    distances = softmax_moments(logits.ndim - 2, logits.dtype, distance_logits, None).mean
     return DistanceCoder().decode(distances, anchors), jax.nn.sigmoid(logits)
-
-
-def _like(anchors: AnyAnchors) -> Array:
-    return jnp.zeros((), as_anchors(anchors).boxes.dtype)

@@ -8,9 +8,8 @@ from jaxtyping import Array, Float, Real
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
 from jaxdet.boxes.overlap import Overlap, iou
-from jaxdet.losses.dense import column
+from jaxdet.losses.columns import column
 from jaxdet.losses.logistic import odds
-from jaxdet.losses.softmax import softmax_moments
 
 Values = Float[Array, " *#batch"]
 Targets = float | Real[Array, " *#batch"]
@@ -75,7 +74,7 @@ def distribution_focal_loss(logits: Float[Array, "*#batch bins"], targets: Targe
     >>> float(jaxdet.distribution_focal_loss(jnp.log(jnp.array([0.5, 0.25, 0.25])), 0.5) / jnp.log(2))
     1.5
     """
-    return bin_losses(logits, jnp.asarray(targets), softmax_moments(0, jnp.zeros((), logits.dtype), logits, None)[0])
+    return bin_losses(logits, jnp.asarray(targets), jax.nn.logsumexp(logits, axis=-1))
 
 
 def bin_losses(logits: Array, targets: Array, log_sum_exp: Array, wanted: Array | None = None) -> Array:

@@ -29,7 +29,8 @@ def odds(logits: Array) -> Odds:
     small = jnp.exp(jnp.where(above, -logits, logits))
     reciprocal = 1 / ((1 + small) * (2 + small))  # With two divisions, XLA writes `small` out.
     tail = 2 * odd_series(small * (1 + small) * reciprocal, 1, 1.0)  # log(1 + small), as 2·atanh(small / (2 + small)).
-    p, q = (jnp.where(above, *pair) * (2 + small) * reciprocal for pair in ((1, small), (small, 1)))
+    likely = (2 + small) * reciprocal
+    p, q = jnp.where(above, 1, small) * likely, jnp.where(above, small, 1) * likely
     return Odds(p, q, tail - jnp.where(above, 0, logits), tail + jnp.where(above, logits, 0))
 
 

@@ -1,22 +1,31 @@
-"""Softmax losses over `[..., N, columns]` logits. As in `dense`, nothing of that size is built but the gradient."""
+"""Softmax losses over `[..., N, columns]` logits. Nothing of that size is built but the gradient."""
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Inexact, Real
 
 from jaxdet._arrays.batching import per_image_held
 from jaxdet._arrays.numerics import masked, stored
-from jaxdet.losses.dense import PerCandidate, column, column_numbers, fixed_column, weights_of, widened
-from jaxdet.losses.steps import CandidateMask
+from jaxdet.losses.columns import column, column_numbers, fixed_column, recomputed, weights_of, widened
+from jaxdet.losses.steps import CandidateMask, PerCandidate
 from jaxdet.structures.truth import GroundTruth
 
 SoftmaxLogits = Inexact[Array, "*#batch N columns"]
 SoftmaxWeights = Real[Array, "*#batch weights"] | None
 
 _WORTH_A_TRIP = 1 << 16  # Logits in an image.
+
+
+class Moments(NamedTuple):
+    """A row's log-sum-exp, and the mean column number under its softmax."""
+
+    log_sum_exp: Array
+    mean: Array
 
 
 def softmax_classes(logits: SoftmaxLogits) -> int:
@@ -35,9 +44,9 @@ def softmax_losses(
     logits: SoftmaxLogits, target: GroundTruth, quality: PerCandidate, mask: CandidateMask
 ) -> PerCandidate:
     """Each candidate's cross-entropy against `quality` for its label and the rest for background, the last column."""
-    own = widened(column(logits, target.labels, target.mask), target.mask, quality)
-    background = widened(fixed_column(logits, softmax_classes(logits)), mask, quality)
-    normalizer, _ = softmax_moments(logits.ndim - 2, jnp.zeros((), quality.dtype), logits, mask)
+    own = column(logits, target.labels, target.mask).astype(quality.dtype)
+    background = widened(fixed_column(softmax_classes(logits), logits), mask, quality.dtype)
+    normalizer, _ = softmax_moments(logits.ndim - 2, quality.dtype, logits, mask)
     as_object = masked(quality * (normalizer - own), quality > 0)
     return as_object + masked((1 - quality) * (normalizer - background), quality < 1)
 
@@ -53,28 +62,29 @@ def softmax_weights(class_weights: Array | None, target: GroundTruth, classes: i
     return jnp.where(target.mask, weights_of(target.labels, class_weights), background)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def softmax_moments(
-    rank: int, like: Array, logits: Inexact[Array, "*rows bins"], mask: CandidateMask
-) -> tuple[Array, Array]:
-    """Each row's log-sum-exp, and the mean column number under its softmax, in the float type of `like`.
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def softmax_moments(rank: int, dtype: DTypeLike, logits: Inexact[Array, "*rows bins"], mask: CandidateMask) -> Moments:
+    """Those of each row, in `dtype`.
 
     The first `rank` axes count images. A CPU takes them in turn, so that the exponentials stay in its cache.
     """
 
-    def one_image(logits: Array) -> tuple[Array, Array]:
-        logits = logits.astype(like.dtype)
-        peak, powers = logits.max(-1), column_numbers(logits).reshape(-1, 1) ** jnp.arange(2, dtype=like.dtype)[None]
+    def one_image(logits: Array) -> Moments:
+        logits = logits.astype(dtype)
+        peak, powers = logits.max(-1), jnp.vander(column_numbers(logits).ravel(), 2, increasing=True)
         mass, moment = jnp.unstack(jnp.dot(jnp.exp(logits - peak[..., None]), powers, precision="highest"), axis=-1)
-        return peak + jnp.log(mass), moment / mass
+        return Moments(peak + jnp.log(mass), moment / mass)
 
-    log_sum_exp, mean = per_image_held(one_image, rank, logits, loops=math.prod(logits.shape[rank:]) > _WORTH_A_TRIP)
-    return masked(log_sum_exp, mask), masked(mean, mask)
+    moments = per_image_held(one_image, rank, logits, loops=math.prod(logits.shape[rank:]) > _WORTH_A_TRIP)
+    return Moments(*(masked(moment, mask) for moment in moments))
 
 
 @softmax_moments.defjvp
-def _softmax_moments_jvp(rank: int, primals: tuple, tangents: tuple) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    (like, logits, mask), (log_sum_exp, mean) = primals, softmax_moments(rank, *primals)
-    change = jnp.exp(widened(logits, mask, like) - log_sum_exp[..., None]) * widened(tangents[1], mask, like)
-    in_mean = (change * (column_numbers(change) - mean[..., None])).sum(-1)
-    return (log_sum_exp, mean), (stored(change.sum(-1)), stored(in_mean))
+def _softmax_moments_jvp(rank: int, dtype: DTypeLike, primals: tuple, tangents: tuple) -> tuple[Moments, Moments]:
+    @recomputed
+    def change(logits: Array, mask: CandidateMask, at: Moments, moved: Array) -> Moments:
+        shares = jnp.exp(widened(logits, mask, dtype) - at.log_sum_exp[..., None]) * widened(moved, mask, dtype)
+        return Moments(stored(shares.sum(-1)), stored((shares * (column_numbers(shares) - at.mean[..., None])).sum(-1)))
+
+    moments = softmax_moments(rank, dtype, *primals)
+    return moments, change(*primals, moments, tangents[0])

@@ -17,6 +17,7 @@ from jaxdet.structures.truth import GroundTruth
 CandidateMask = Bool[Array, "*#batch N"] | None
 ClassWeights = Real[Array, "*#batch C"] | None
 ImageWeights = Real[Array, " *#batch"] | None
+PerCandidate = Float[Array, "*batch N"]
 
 
 def one_column(name: str, *, like: str) -> Callable[[dict[str, Any]], dict[str, Any]]:

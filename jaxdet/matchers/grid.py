@@ -43,7 +43,8 @@ class GridMatcher(Record):
 
         def one_image(candidates: Candidates, truth: GroundTruth) -> Assignment:
             boxes, image_size = candidates.need("boxes", self), jnp.asarray(candidates.frame(self))
-            index, positive, served = jnp.zeros(n, jnp.int32), jnp.zeros(n, bool), []
+            index, positive = jnp.zeros(n, jnp.int32), jnp.zeros(n, bool)
+            served: list[Array] = []
             for _ in range(min(self.objects_per_cell, predictors)):
                 served.append(largest := _largest_of_each_cell(truth, served, image_size, grids[0]))
                 slot = jnp.repeat(largest, predictors)

@@ -141,7 +141,7 @@ def _region(candidates: Candidates, box: Array, side: int) -> tuple[Array, Array
     for level, (rows, columns) in zip(anchors.levels(), anchors.grid_sizes, strict=True):
         per_cell = (level.stop - level.start) // max(rows * columns, 1)
         entries += [(level.start, rows, columns, per_cell, *steps) for steps in np.ndindex(side, side, per_cell)]
-    start, rows, columns, per_cell, down, across, place = np.array(entries, np.int32).reshape(-1, 7).T
+    start, rows, columns, per_cell, down, across, place = jnp.asarray(np.reshape(entries, (-1, 7)).T, jnp.int32)
     origin, stride = take((anchors.boxes, anchors.strides), start)
     column, row = (
         jnp.floor((own - first) / stride + 1 - side / 2).clip(-side, 2**20).astype(jnp.int32) + step

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.loops import while_loop
-from jaxdet._arrays.numerics import count, indices, masked, one_hot
+from jaxdet._arrays.numerics import count, indices, masked, one_hot, ordered_bits
 from jaxdet._arrays.platform import by_platform
 from jaxdet.structures.detections import Selection
 
@@ -170,11 +170,7 @@ def _first(mask: Array) -> Array:
 
 def _least(values: Array) -> Array:
     """The minimum along the last axis, taken among integers in the floats' order, as `one_kernel` needs."""
-
-    def flipped(bits: Array) -> Array:
-        return jnp.where(bits < 0, bits ^ jnp.iinfo(bits.dtype).max, bits)
-
-    return flipped(flipped(values.view(f"int{8 * values.itemsize}")).min(-1)).view(values.dtype)
+    return ordered_bits(ordered_bits(values).min(-1)).view(values.dtype)
 
 
 def _at(array: Array, index: Array) -> Array:

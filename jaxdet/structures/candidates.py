@@ -88,10 +88,10 @@ class Candidates(Record):
     def class_scores(self, labels: Int[Array, "..."], by: object, rows: Int[Array, "..."] | None = None) -> Array:
         """One image's probabilities at `[rows, labels]`, which broadcast. By default all rows, along a last axis."""
         table = self.need("scores", by) if self.logits is None else self.logits
+        table = table if self.lookup is None else self.lookup.table
 
-        def at(columns: Array, table: Array = table if self.lookup is None else self.lookup.table) -> Array:
-            values = table.at[:, columns] if rows is None else table.at[rows, columns]
-            values = values.get(mode="clip").astype(self.places.dtype)
+        def at(columns: Array) -> Array:
+            values = table.at[slice(None) if rows is None else rows, columns].get(mode="clip").astype(self.places.dtype)
             return jnp.moveaxis(values, 0, -1) if rows is None else values
 
         if self.lookup is not None:

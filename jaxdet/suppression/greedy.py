@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.loops import while_loop
-from jaxdet._arrays.numerics import count, indices, masked
+from jaxdet._arrays.numerics import count, indices, masked, packed
 from jaxdet._arrays.platform import by_platform
 from jaxdet._arrays.ranking import top_k
 from jaxdet.boxes.overlap import iou
@@ -59,8 +59,7 @@ class Kept(NamedTuple):
         return self.found > len(self.ids)
 
     def plus(self, ids: Int[Array, " n"], mask: Bool[Array, " n"]) -> "Kept":
-        places = jnp.where(mask, self.found + jnp.cumsum(mask.astype(jnp.int32), dtype=jnp.int32) - 1, len(self.ids))
-        return Kept(self.ids.at[places].set(ids, mode="drop"), self.found + count(mask))
+        return Kept(packed(self.ids, ids, mask, self.found), self.found + count(mask))
 
     def selection(self) -> Selection:
         return Selection(self.ids, self.mask, self.overflows)

@@ -14,6 +14,7 @@ from jaxdet._arrays.loops import while_loop
 from jaxdet._arrays.numerics import argmax, indices, masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import has_nan
+from jaxdet.boxes.overlap import iou
 from jaxdet.structures.detections import Detections
 from jaxdet.suppression.greedy import Kept, Pool
 
@@ -124,10 +125,22 @@ def matrix_nms(
     def one_image(pool: Pool, scores: Array, real: Array) -> Array:
         place = indices(len(scores))
         tied = (scores[:, None] == scores[None]) & (place[:, None] < place[None])
-        overlaps = masked(pool.overlaps(pool), ((scores[:, None] > scores[None]) | tied) & real[:, None] & real[None])
-        own = decay(overlaps.max(0, initial=0))[:, None]
-        counts = own > jnp.finfo(own.dtype).eps  # A box that is wholly suppressed suppresses no other.
-        return scores * jnp.where(counts, decay(overlaps) / masked(own, counts, 1), 1).min(0, initial=jnp.inf)
+        better = ((scores[:, None] > scores[None]) | tied) & real[:, None] & real[None]
+
+        def factors(overlaps: Array, own: Array) -> Array:
+            counts = (own := decay(own)) > jnp.finfo(
+                own.dtype
+            ).eps  # A box that is wholly suppressed suppresses no other.
+            return jnp.where(counts, decay(overlaps) / masked(own, counts, 1), 1)
+
+        def overlap_with(others: Array) -> Array:
+            return masked(iou(take(pool.boxes, others), pool.boxes), overlaps[others, place] > 0)
+
+        # The matrix only finds the pairs that count. They are then worked out again, and the gradient is theirs alone.
+        overlaps = jax.lax.stop_gradient(masked(pool.overlaps(pool), better))
+        own = overlap_with(argmax(overlaps, 0))
+        strongest = argmax(-jax.lax.stop_gradient(factors(overlaps, own[:, None])), 0)
+        return scores * factors(overlap_with(strongest), take(own, strongest))
 
     real = masked(~has_nan(boxes) & ~jnp.isnan(scores), mask)
     return per_image(

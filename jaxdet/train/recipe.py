@@ -13,7 +13,8 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxdet._errors import UserError
-from jaxdet.data.dataset import Batch, Dataset
+from jaxdet.data.batches import Batch
+from jaxdet.data.dataset import Dataset
 from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxdet.data.dataset import Batch, Dataset
+from jaxdet.data.batches import Batch
+from jaxdet.data.dataset import Dataset
 from jaxdet.data.read import read_dataset
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.devices import own_rows

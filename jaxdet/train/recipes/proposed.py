@@ -14,7 +14,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
 from jaxdet.data.augment import random_flip
-from jaxdet.data.dataset import Batch, Dataset
+from jaxdet.data.batches import Batch
+from jaxdet.data.dataset import Dataset
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train import selective_search
 from jaxdet.train.devices import own_rows

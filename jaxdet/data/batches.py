@@ -1,0 +1,69 @@
+"""Letterboxed batches of a data set's pictures."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from numpy.typing import NDArray
+
+from jaxdet._arrays.record import Record
+from jaxdet.data.images import load_image
+from jaxdet.data.sample import BLANK, Sample, padded_truth, picture_of
+from jaxdet.structures.detections import Detections
+from jaxdet.structures.truth import GroundTruth
+
+
+class Batch(Record):
+    """Letterboxed images and their truth, as NumPy arrays of fixed shapes.
+
+    Attributes:
+        images: `[B, H, W, 3]` in 0..1. Each picture keeps its shape, starts at the top left and is padded with zeros.
+        truth: in the pixels of `images`.
+        mask: `[B]`, false for the blank images that fill up the last batch.
+        index: `[B]`, each image's place in the data set.
+        scale: `[B, 2]`, by how much its height and width were multiplied.
+        original: the truth in the files' own pixels and in float64, to score `restore`d detections against.
+    """
+
+    images: Float[np.ndarray, "B H W 3"]
+    truth: GroundTruth
+    mask: Bool[np.ndarray, " B"]
+    index: Int[np.ndarray, " B"]
+    scale: Float[np.ndarray, "B 2"]
+    original: GroundTruth
+
+    def restore(self, detections: Detections) -> Detections:
+        """Detections made on `images`, in the pixels of the original files, on the host."""
+        detections = jax.device_get(detections)
+        return detections.replace(boxes=detections.boxes / np.tile(self.scale[:, None, ::-1], 2))
+
+
+def loader(
+    samples: Sequence[Sample], image_size: tuple[int, int], slots: int, *, cache_bytes: int
+) -> Callable[[NDArray[np.int32]], Batch]:
+    """From the samples' numbers, with -1 for a blank, to their batch."""
+
+    @lru_cache(cache_bytes // (3 * image_size[0] * image_size[1]))
+    def pixels(index: int) -> NDArray[np.uint8]:
+        return load_image(picture_of(samples[index]), _fitted(samples[index].size, image_size))
+
+    def load(index: NDArray[np.int32]) -> Batch:
+        images, scale = np.zeros((len(index), *image_size, 3), np.float32), np.ones((len(index), 2))
+        chosen = [samples[own] if own >= 0 else BLANK for own in index]
+        for row in np.flatnonzero(index >= 0):
+            height, width, _ = (picture := pixels(index[row])).shape
+            np.divide(picture, np.float32(255), out=images[row, :height, :width])
+            scale[row] = np.divide((height, width), chosen[row].size)
+        truth = padded_truth(chosen, slots)
+        boxes, area = truth.boxes * np.tile(scale[:, None, ::-1], 2), truth.area * scale.prod(1, keepdims=True)
+        scaled = truth.replace(boxes=boxes.astype(np.float32), area=area.astype(np.float32))
+        return Batch(images, scaled, index >= 0, np.maximum(index, 0), scale, truth)
+
+    return load
+
+
+def _fitted(size: tuple[int, int], frame: tuple[int, int]) -> tuple[int, int]:
+    zoom = min(frame[0] / size[0], frame[1] / size[1])
+    return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
