@@ -14,7 +14,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Inexact, Int
 
 from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.batching import per_image_held
+from jaxdet._arrays.batching import per_image, per_image_held
 from jaxdet._arrays.numerics import masked, one_hot, stored
 from jaxdet._arrays.sparse import with_rows
 from jaxdet.losses.columns import column, recomputed, weights_of, widened
@@ -75,8 +75,10 @@ def _sums(dtype: DTypeLike, positives_only: bool, background: _Background) -> Pe
         return with_rows(sums, own.skipped >= 0, skipping, own.logits, own.skipped, block=128)
 
     logits, skipped, mask, gamma, weights = background
-    sums = jnp.zeros(skipped.shape, dtype) if positives_only else plain_sums(logits, gamma, weights)
-    return masked(per_image_held(one_image, skipped.ndim - 1, sums, background, loops=False), mask)
+    rank, sums = skipped.ndim - 1, jnp.zeros(skipped.shape, dtype)
+    if not positives_only:
+        sums = per_image(plain_sums, rank, logits, gamma, weights)  # A batch axis of 1 would stop that fusion.
+    return masked(per_image_held(one_image, rank, sums, background, loops=False), mask)
 
 
 @_sums.defjvp
