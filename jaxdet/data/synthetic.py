@@ -78,18 +78,23 @@ class SyntheticScenes(Record):
     def _paint(self, key: Array, truth: GroundTruth) -> Float[Array, "H W 3"]:
         draws = jax.random.uniform(jax.random.fold_in(key, 1), (1 + self.max_objects, 3), jnp.float32)
         background, colours = 0.4 * draws[0], draws[1:] / draws[1:].max(-1, keepdims=True)
-        area = box_area(truth.boxes)
-        planes = jnp.broadcast_to(background[:, None, None], (3, *self.image_size))
+        # The channels ride along each row: a last axis of 3 would keep a CPU from vectorising.
+        height, width = self.image_size
+        noise = jnp.float32(self.noise) * jax.random.normal(
+            jax.random.fold_in(key, 2), (height, 3 * width), jnp.float32
+        )
+
+        def filled(colour: Array) -> Array:
+            return jnp.clip(jnp.tile(colour, (1, width)) + noise, 0, 1)
 
         def add(state: tuple[Array, Array], slot: tuple[Array, ...]) -> tuple[tuple[Array, Array], None]:
-            (planes, top_area), (box, label, real, area, colour) = state, slot
+            (rows, top_area), (box, label, real, area, colour) = state, slot
             shows = real & _covers(box, label, self.image_size) & (area < top_area)
-            return (jnp.where(shows[None], colour[:, None, None], planes), jnp.where(shows, area, top_area)), None
+            return (jnp.where(shows, filled(colour), rows), jnp.where(shows, area, top_area)), None
 
-        slots = truth.boxes, truth.labels, truth.mask, area, colours
-        (planes, _), _ = jax.lax.scan(add, (planes, planes[0] + jnp.inf), slots, unroll=4)
-        noise = jax.random.normal(jax.random.fold_in(key, 2), (*self.image_size, 3), jnp.float32)
-        return jnp.clip(jnp.moveaxis(planes, 0, -1) + jnp.float32(self.noise) * noise, 0, 1)
+        slots = truth.boxes, truth.labels, truth.mask, box_area(truth.boxes), colours
+        (rows, _), _ = jax.lax.scan(add, (filled(background), noise + jnp.inf), slots)
+        return rows.reshape(height, width, 3)
 
 
 def _keys(key: Keys, batch_size: int | None) -> Array:
@@ -101,10 +106,10 @@ def _log_uniform(draw: Array, low: float, high: float) -> Array:
     return jnp.float32(low) * jnp.float32(high / low) ** draw
 
 
-def _covers(box: Float[Array, "4"], label: Int[Array, ""], image_size: tuple[int, int]) -> Bool[Array, "H W"]:
+def _covers(box: Float[Array, "4"], label: Int[Array, ""], image_size: tuple[int, int]) -> Bool[Array, "H 3W"]:
     """Which pixels have their centre in the shape. x and y run from -1 to 1 across the box."""
     rows, columns = (jnp.arange(side, dtype=jnp.float32) + 0.5 for side in image_size)
-    x = (2 * columns[None] - box[0] - box[2]) / (box[2] - box[0])
+    x = (2 * columns.repeat(3)[None] - box[0] - box[2]) / (box[2] - box[0])
     y = (2 * rows[:, None] - box[1] - box[3]) / (box[3] - box[1])
     in_shape = (label == 0) | jnp.where(label == 1, x**2 + y**2 <= 1, 2 * abs(x) <= y + 1)
     return in_shape & (abs(x) <= 1) & (abs(y) <= 1)
