@@ -21,6 +21,10 @@ class Load(NamedTuple):
         """The side of an image, or of a grid, with `zoom` times the usual area."""
         return step * round(usual * math.sqrt(self.zoom) / step)
 
+    def uncrowded(self) -> "Load":
+        """The same with at most 150 objects in an image."""
+        return self._replace(objects=self.objects and min(self.objects, 150))
+
 
 def boxes(rng: np.random.Generator, *shape: int, side: float = 640) -> np.ndarray:
     """Boxes inside a square image, of log-uniform sizes from 2.5% to 50% of its side."""

@@ -13,9 +13,14 @@ from experiments.benchmarks.pytorch import targets, tensor
 from experiments.benchmarks.sweeps import LossPeer, loss_cases
 
 
-def ssd_head(rng, load, rivals=True):
-    logits, deltas, anchors, truth = anchor_head(rng, load, heads.default_boxes(load), load.classes + 1)
-    return logits, deltas, anchors, truth if rivals else heads.without_rivals(anchors, truth)
+def ssd_head(rng, load):
+    return anchor_head(rng, load, heads.default_boxes(load), load.classes + 1)
+
+
+def ssd_head_to_check(rng, load):
+    """When its negatives run out, torchvision counts positives a second time."""
+    logits, deltas, anchors, truth = ssd_head(rng, load.uncrowded())
+    return logits, deltas, anchors, heads.without_rivals(anchors, truth)
 
 
 def retinanet_head(rng, load):
@@ -111,7 +116,7 @@ CASES = [
         jaxdet.ssd_loss,
         LossPeer("torchvision", torchvision_ssd, lambda logits, deltas: (logits.roll(-1, -1), deltas)),
         heads=2,
-        draw_to_check=partial(ssd_head, rivals=False),
+        draw_to_check=ssd_head_to_check,
     ),
     *loss_cases(
         "retinanet_loss",
@@ -126,6 +131,7 @@ CASES = [
         partial(jaxdet.fcos_loss, matcher=jaxdet.FCOSMatcher(radius=1.5)),
         LossPeer("torchvision", torchvision_fcos),
         heads=3,
+        draw_to_check=lambda rng, load: fcos_head(rng, load.uncrowded()),  # torchvision rounds the areas that it ranks.
         tolerance=1e-4,
     ),
     *darknet_cases(jaxdet.yolo_v2_loss),

@@ -156,6 +156,7 @@ CASES = [
         fast_rcnn_loss,
         LossPeer("torchvision", torchvision_head_loss, background_last),
         heads=2,
+        tolerance=1e-4,  # The coder's weight of 10 and a β of 1/9 magnify float32's rounding of a centre 90 times.
     ),
     *loss_cases("rcnn_loss", svm_head, jaxdet.rcnn_loss, heads=1),
     Case(
