@@ -8,7 +8,7 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.overlap import iou
 from jaxdet.structures.assignment import Assignment, conclude, match_images
-from jaxdet.structures.bidding import highest_bids
+from jaxdet.structures.bidding import highest_overlaps
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -38,7 +38,7 @@ class MaxIoUMatcher(Record):
             return (overlap == overlap.max()) & (overlap > 0) & self.rescue, overlap
 
         def one_image(candidates: Candidates, truth: GroundTruth) -> Assignment:
-            best = highest_bids(bid, candidates.eligible(), truth, truth.learnable)
+            best = highest_overlaps(bid, candidates, truth, truth.learnable)
             overlap = jnp.maximum(best.priority, 0)
             positive = (overlap > 0) & (best.flagged | (overlap >= self.positive))
             negative = (overlap < self.negative) & (overlap >= self.negative_floor)

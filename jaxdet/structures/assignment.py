@@ -12,7 +12,7 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.overlap import ioa
-from jaxdet.structures.bidding import Bid, highest_bids
+from jaxdet.structures.bidding import Bid, highest_bids, highest_overlaps
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Selection
 from jaxdet.structures.truth import GroundTruth
@@ -132,7 +132,7 @@ def conclude(
     positive &= candidates.usable
     negative = candidates.usable if negative is None else negative & candidates.usable
     if truth.crowd is not None:
-        negative &= ~highest_bids(_mostly_inside, candidates, truth, truth.mask & truth.crowd).flagged
+        negative &= ~highest_overlaps(_mostly_inside, candidates, truth, truth.mask & truth.crowd).flagged
     return Assignment.from_index(index, positive, negative=negative, quality=positive.astype(truth.boxes.dtype))
 
 

@@ -18,6 +18,7 @@ Bid = Callable[[Candidates, GroundTruth], tuple[Array, Array]]
 """From one image's candidates and one object to a flag and a priority for each candidate."""
 
 _ACCELERATOR_PAIRS = 1 << 23  # Object-candidate pairs in one trip: 32 MB of priorities an image.
+_EVENLY_SHARED = 240
 
 
 class Winners(NamedTuple):
@@ -52,6 +53,17 @@ def highest_bids(bid: Bid, candidates: Candidates, truth: GroundTruth, bidders: 
     start = jnp.full(n, -jnp.inf, truth.boxes.dtype), jnp.zeros(n, jnp.int32), jnp.zeros(m, jnp.int32)
     best, slot_and_flag, favourite = for_rows(bidders, objects_at_once(n), next_block, start, data=(candidates, truth))
     return Winners(slot_and_flag >> 1, best, slot_and_flag & 1 == 1, favourite)
+
+
+def highest_overlaps(bid: Bid, candidates: Candidates, truth: GroundTruth, bidders: Bool[Array, " M"]) -> Winners:
+    """`highest_bids` for a bid that reads only how far the `places` overlap. Masked and NaN ones overlap nothing.
+
+    A CPU does not vectorise a kernel that its threads cannot share evenly, so empty places round their number up.
+    """
+    n, places = len(candidates.places), candidates.eligible().places
+    places = jnp.concatenate([places, jnp.zeros((-n % _EVENLY_SHARED, 4), places.dtype)])
+    slot, priority, flagged, favourite = highest_bids(bid, Candidates(anchors=places), truth, bidders)
+    return Winners(slot[:n], priority[:n], flagged[:n], favourite)
 
 
 def objects_at_once(n: int) -> int:
