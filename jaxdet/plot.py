@@ -45,8 +45,10 @@ def plot_boxes(
     return figure
 
 
-def plot_assignment(image: ArrayLike, candidates: Candidates, truth: GroundTruth, assignment: Assignment) -> Figure:
-    """Which of one image's candidates learn from which object.
+def draw_assignment(
+    axes: Axes, image: ArrayLike, candidates: Candidates, truth: GroundTruth, assignment: Assignment
+) -> None:
+    """Draw which of one image's candidates learn from which object.
 
     Each object has a colour, and its positives are dots of that colour inside faint outlines. An object that got none
     is dashed and says so. Grey crosses are ignored candidates.
@@ -54,7 +56,7 @@ def plot_assignment(image: ArrayLike, candidates: Candidates, truth: GroundTruth
     places, counts = np.asarray(candidates.places), np.asarray(assignment.counts(truth))
     if places.ndim != 2 or counts.ndim != 1:
         raise ValueError(f"assignment: expected that of one image, got batch axes {counts.shape[:-1]}")
-    (figure, axes), (truth, assignment) = _canvas(image), jax.device_get((truth, assignment))
+    truth, assignment = jax.device_get((truth, assignment))
     _show(axes, image)
     x, y = (places[:, :2] + places[:, 2:]).T / 2
     ignored = ~assignment.positive & ~assignment.negative
@@ -65,6 +67,12 @@ def plot_assignment(image: ArrayLike, candidates: Candidates, truth: GroundTruth
             axes.add_patch(_outline(box, edgecolor=colour, linewidth=0.6, alpha=0.6))
         axes.scatter(x[own], y[own], s=30, c=colour, edgecolors="white", linewidths=0.6, zorder=3)
         _tagged(axes, truth.boxes[slot], str(counts[slot] or "unmatched"), colour, "-" if counts[slot] else "--")
+
+
+def plot_assignment(image: ArrayLike, candidates: Candidates, truth: GroundTruth, assignment: Assignment) -> Figure:
+    """One image with its assignment, as `draw_assignment` shows it."""
+    figure, axes = _canvas(image)
+    draw_assignment(axes, image, candidates, truth, assignment)
     return figure
 
 
