@@ -11,6 +11,7 @@ import jax
 from experiments.benchmarks import commands, recipes, report
 from experiments.benchmarks.cases import CASES
 from experiments.benchmarks.harness import measure
+from experiments.pages import line, table
 
 WHOLE_PROGRAMS = {"commands": commands.measure, "recipes": recipes.measure}
 
@@ -41,7 +42,7 @@ def main() -> None:
     record: dict = {"machine": report.machine(), "results": [], "disagreements": []}
     print(
         ", ".join(f"{key} {value}" for key, value in record["machine"].items()),
-        report.table(report.COLUMNS, []),
+        table(report.COLUMNS, []),
         sep="\n\n",
     )
 
@@ -59,7 +60,7 @@ def main() -> None:
             print(f"| {case.name} | not timed, since a peer disagrees |", flush=True)
         else:
             record["results"].append(dataclasses.asdict(results[-1]))
-            print(report.line(report.cells(results[-1])), flush=True)
+            print(line(report.cells(results[-1])), flush=True)
         save()
     for name in programs:
         record[name] = WHOLE_PROGRAMS[name]()

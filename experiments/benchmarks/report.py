@@ -10,6 +10,7 @@ import jax
 
 from experiments.benchmarks.harness import Result
 from experiments.benchmarks.ways import WAYS
+from experiments.pages import table
 
 PACKAGES = (
     "jax",
@@ -66,15 +67,6 @@ def cells(result: Result) -> list[str]:
         f"{result.compile_s:.1f}" if result.compile_s else "",
         f"{result.temporary_mb:.0f}",
     ]
-
-
-def line(cells: list[str]) -> str:
-    return f"| {' | '.join(cells)} |"
-
-
-def table(columns: tuple[str, ...], rows: list[list[str]]) -> str:
-    rule = ["---" if name in (columns[0], "Fastest peer") else "---:" for name in columns]
-    return "\n".join(map(line, [list(columns), rule, *rows]))
 
 
 def compared(results: list[Result]) -> list[Result]:

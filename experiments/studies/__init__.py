@@ -1,0 +1,1 @@
+"""What is commonly said of detectors, measured. Run `python -m experiments.studies.NAME --help`."""

@@ -1,0 +1,51 @@
+site_name: jaxdet
+site_description: Differentiable object-detection losses and matching in JAX
+strict: true
+validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
+watch: [jaxdet, README.md]
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - include-markdown
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - index.md
+  - Guide:
+      - conventions.md
+      - yolo-v1.md
+      - detectors.md
+      - matchers.md
+      - suppression.md
+      - extending.md
+      - porting.md
+      - data.md
+      - evaluation.md
+      - training.md
+      - devices.md
+  - Measurements:
+      - studies.md
+      - performance.md
+  - Reference:
+      - api.md
+      - contract.md
+      - contributing.md
