@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Inexact
 
 from jaxdet._arrays.annotations import ImageSize
-from jaxdet._arrays.numerics import stored
+from jaxdet._arrays.numerics import masked, stored
 from jaxdet.boxes.geometry import box_area, normalize_boxes
-from jaxdet.losses.columns import fixed_column, widened
+from jaxdet.losses.columns import fixed_column, from_widened, widened
 from jaxdet.losses.logistic import cross_entropy
 from jaxdet.losses.sigmoid import sigmoid_losses
 from jaxdet.losses.steps import CandidateMask, ClassWeights, check_class_weights
@@ -48,6 +49,11 @@ def class_losses(output: Output, target: GroundTruth, quality: Array, class_weig
     return sigmoid_losses(
         output, shifted, lambda own: cross_entropy(own, quality), positives_only=True, class_weights=weights
     )
+
+
+def row_sums(output: Output, dtype: DTypeLike, mask: CandidateMask) -> Array:
+    """For `finish`, which looks for a NaN in the columns that no term reads."""
+    return masked(from_widened(lambda rows: rows.sum(-1, dtype), dtype, output), mask)
 
 
 def smallness(target: GroundTruth, image_size: ImageSize) -> Array:

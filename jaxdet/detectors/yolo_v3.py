@@ -5,10 +5,9 @@ from jaxtyping import Array, Float
 
 from jaxdet._arrays.annotations import ImageSize, Scalar
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import masked
 from jaxdet.boxes.geometry import corners
 from jaxdet.coders import Coder, Rows, YoloCoder
-from jaxdet.detectors.yolo_head import Head, Output, class_losses, smallness, split_output
+from jaxdet.detectors.yolo_head import Head, Output, class_losses, row_sums, smallness, split_output
 from jaxdet.losses.logistic import cross_entropy, odds
 from jaxdet.losses.steps import (
     CandidateMask,
@@ -77,7 +76,7 @@ def yolo_v3_loss(
         "no_object": Term(sum_of(odds(objectness).as_background, assignment.negative), 1, lambda_noobj),
         "classification": Term(sum_of(losses, assignment.positive), 1),
     }
-    classes, predictions = logits.shape[-1], (masked(output.sum(-1, deltas.dtype), mask),)
+    classes, predictions = logits.shape[-1], (row_sums(output, deltas.dtype, mask),)
     return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
 
 

@@ -8,10 +8,10 @@ from jaxtyping import Array, Float
 
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import count, masked
+from jaxdet._arrays.numerics import count
 from jaxdet.boxes.overlap import iou
 from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.detectors.yolo_head import FIRST_CLASS, Output, class_losses, split_output
+from jaxdet.detectors.yolo_head import FIRST_CLASS, Output, class_losses, row_sums, split_output
 from jaxdet.detectors.yolo_v3 import yolo_v3_decode
 from jaxdet.losses.logistic import cross_entropy
 from jaxdet.losses.regression import delta_losses
@@ -70,7 +70,7 @@ def yolox_loss(
         "objectness": Term(sum_of(found, assignment.positive | assignment.negative), positives),
         "classification": Term(sum_of(losses, target.mask), positives),
     }
-    classes, predictions = logits.shape[-1], (masked(output.sum(-1, deltas.dtype), mask),)
+    classes, predictions = logits.shape[-1], (row_sums(output, deltas.dtype, mask),)
     return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
 
 

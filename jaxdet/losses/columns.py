@@ -5,7 +5,9 @@ a gather or a slice would be an array of the logits' size.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +18,8 @@ from jaxdet._arrays.batching import per_image, per_image_held, take
 from jaxdet._arrays.numerics import indices, masked, one_hot, stored
 from jaxdet.losses.steps import CandidateMask
 
+T = TypeVar("T")
+
 recomputed = partial(jax.checkpoint, prevent_cse=False)
 """For a derivative's slopes. Under `grad` with no `jit` round it, each would else be kept at the logits' size."""
 
@@ -23,6 +27,11 @@ recomputed = partial(jax.checkpoint, prevent_cse=False)
 def widened(logits: Array, mask: CandidateMask, dtype: DTypeLike) -> Array:
     """The logits in a wider type, and zero under the mask. It costs nothing unless something reads it."""
     return masked(logits.astype(dtype), mask)
+
+
+def from_widened(function: Callable[..., T], dtype: DTypeLike, logits: Array, *others: Any) -> T:
+    """`per_image_held` for a function that widens the logits. A CPU takes narrow ones an image at a time."""
+    return per_image_held(function, logits.ndim - 2, logits, *others, loops=logits.dtype != dtype)
 
 
 def column_numbers(rows: Array) -> Array:

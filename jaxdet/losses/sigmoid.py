@@ -14,10 +14,9 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Inexact, Int
 
 from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.batching import per_image, per_image_held
 from jaxdet._arrays.numerics import masked, one_hot, stored
 from jaxdet._arrays.sparse import with_rows
-from jaxdet.losses.columns import column, recomputed, weights_of, widened
+from jaxdet.losses.columns import column, from_widened, recomputed, weights_of, widened
 from jaxdet.losses.logistic import odds
 from jaxdet.losses.steps import CandidateMask, ClassWeights, PerCandidate, weighted
 from jaxdet.structures.truth import GroundTruth
@@ -68,17 +67,17 @@ def _sums(dtype: DTypeLike, positives_only: bool, background: _Background) -> Pe
             losses *= jnp.exp(gamma * (jnp.minimum(logits, zero) - tail))
         return weighted(losses, weights).sum(-1)
 
-    def one_image(sums: Array, own: _Background) -> Array:
+    def one_image(logits: Array, sums: Array, skipped: Array, gamma: Array | None, weights: ClassWeights) -> Array:
         def skipping(rows: Array, skipped: Array) -> Array:
-            return plain_sums(jnp.where(one_hot(skipped, rows.shape[-1]), -jnp.inf, rows), own.gamma, own.weights)
+            return plain_sums(jnp.where(one_hot(skipped, rows.shape[-1]), -jnp.inf, rows), gamma, weights)
 
-        return with_rows(sums, own.skipped >= 0, skipping, own.logits, own.skipped, block=128)
+        return with_rows(sums, skipped >= 0, skipping, logits, skipped, block=128)
 
     logits, skipped, mask, gamma, weights = background
-    rank, sums = skipped.ndim - 1, jnp.zeros(skipped.shape, dtype)
-    if not positives_only:
-        sums = per_image(plain_sums, rank, logits, gamma, weights)  # A batch axis of 1 would stop that fusion.
-    return masked(per_image_held(one_image, rank, sums, background, loops=False), mask)
+    sums = jnp.zeros(skipped.shape, dtype)
+    if not positives_only:  # Summed as a whole, a batch of one image would not fuse.
+        sums = from_widened(plain_sums, dtype, logits, gamma, weights)
+    return masked(from_widened(one_image, dtype, logits, sums, skipped, gamma, weights), mask)
 
 
 @_sums.defjvp
