@@ -1,6 +1,6 @@
 """From one matcher or loss to its cases: the typical batch called in every way, and the sizes round it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ LOADS = {
 }
 
 
-def swept(case: Case, typical: Load = Load()) -> list[Case]:
+def swept(case: Case, typical: Load = Load(), loads: Mapping[str, Load] = LOADS) -> list[Case]:
     """The case at every load. Its `draw` and `draw_to_check` take a `load` too."""
 
     def at(load: Load, **changes: Any) -> Case:
@@ -36,7 +36,7 @@ def swept(case: Case, typical: Load = Load()) -> list[Case]:
     }
     return [
         replace(usual, growth=growth),
-        *(at(load, name=f"{case.name}: {name}", usual=False) for name, load in LOADS.items()),
+        *(at(load, name=f"{case.name}: {name}", usual=False) for name, load in loads.items()),
     ]
 
 

@@ -11,8 +11,10 @@ from experiments.benchmarks.cases import detr, yolo_v1
 from experiments.benchmarks.heads import STRIDES, yolo_v8_candidates
 from experiments.benchmarks.inputs import Load
 from experiments.benchmarks.pytorch import finished, targets, tensor, torch_peer
-from experiments.benchmarks.sweeps import swept
+from experiments.benchmarks.sweeps import LOADS, swept
 from experiments.benchmarks.ways import WITHOUT_GRAD
+
+WITH_AN_ODD_COUNT = LOADS | {"4 images of 31,941 points": Load(images=4, zoom=3.8)}
 
 
 def on(anchors_for):
@@ -137,8 +139,8 @@ def pairs(assignment):
     return [(own.nonzero()[0], index[own]) for index, own in zip(assignment.index, assignment.positive, strict=True)]
 
 
-def matcher_cases(matcher, draw, peers=(), answer=codes, **options):
-    return swept(Case(type(matcher).__name__, draw, matcher, peers, answer, **options))
+def matcher_cases(matcher, draw, peers=(), answer=codes, loads=LOADS, **options):
+    return swept(Case(type(matcher).__name__, draw, matcher, peers, answer, **options), loads=loads)
 
 
 def claim_by_overlap(candidates, one):
@@ -177,13 +179,14 @@ CASES = [
         torchvision_matcher("SSDMatcher", 0.5),
         draw_to_check=without_rivals,
     ),
-    *matcher_cases(jaxdet.FCOSMatcher(), on(heads.points)),
+    *matcher_cases(jaxdet.FCOSMatcher(), on(heads.points), loads=WITH_AN_ODD_COUNT),
     *matcher_cases(jaxdet.ATSSMatcher(), squares, image_by_image("PyTorch", pytorch_atss)),
     *matcher_cases(
         jaxdet.TaskAlignedMatcher(k=10, alpha=0.5, overlap=jaxdet.ciou),
         yolo_v8_candidates,
         [Peer("Ultralytics", ultralytics_matching, their_soft_targets)],
         soft_targets,
+        WITH_AN_ODD_COUNT,
         draw_to_check=partial(yolo_v8_candidates, apart=True),
         tolerance=1e-4,
     ),
