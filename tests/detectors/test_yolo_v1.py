@@ -142,6 +142,7 @@ def test_equals_the_pytorch_baseline():
 
     benchmark = next(case for case in CASES if case.usual)
     inputs = benchmark.draw(np.random.default_rng(5))
-    (value, gradient), (their_value, (their_gradient,)) = benchmark.ours(*inputs), benchmark.peers[0].prepare(*inputs)()
+    value, (gradient,) = benchmark.ours(*inputs)
+    their_value, (their_gradient,) = benchmark.peers[0].prepare(*inputs)()
     close(value, their_value.item())
     close(gradient, their_gradient.cpu())
