@@ -24,11 +24,13 @@ SCALES = {
 
 
 def study(budget):
+    training, test = to_learn(SCENES, budget), held_out(SCENES, budget)
+
     def reports_for(sizes, options):
         detector = on_anchors(
             SCENES.image_size, sizes, [0.7, 1.4], levels=3, matcher=jaxdet.BipartiteMatcher(), **options
         )
-        return scorer(detector)(train(detector, to_learn(SCENES, budget), budget), held_out(SCENES, budget))
+        return scorer(detector)(train(detector, training, budget), test)
 
     reports = {
         name: np.stack([reports_for(sizes, options) for options in LOSSES.values()], -1)

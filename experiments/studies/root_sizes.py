@@ -13,10 +13,10 @@ PROTOCOL = jaxdet.Coco(area_ranges={suffix: (least**2, most**2) for suffix, leas
 
 
 def study(budget):
-    lines, test = {}, held_out(SCENES, budget)
+    lines, training, test = {}, to_learn(SCENES, budget), held_out(SCENES, budget)
     for name, root_sizes in {"√w, √h": True, "w, h": False}.items():
         detector = yolo_v1(root_sizes=root_sizes)
-        reports = scorer(detector)(train(detector, to_learn(SCENES, budget), budget._replace(seeds=5)), test, PROTOCOL)
+        reports = scorer(detector)(train(detector, training, budget._replace(seeds=5)), test, PROTOCOL)
         lines[name] = np.stack([figure(reports, f"AP{suffix}") for suffix, _, _ in SIZES.values()], -1)
     return [Panel("AP", "size in pixels", list(SIZES), lines)]
 

@@ -28,9 +28,10 @@ def with_room(truth, classes_per_box):
 
 def study(budget):
     found, room, tests = {}, {}, [held_out(SCENES.replace(crowding=crowding), budget) for crowding in CROWDING]
+    training = to_learn(mixed, budget)
     for name, per_box in {"classes per cell": False, "classes per box": True}.items():
         detector = yolo_v1(stride=STRIDE, classes_per_box=per_box)
-        models, score = train(detector, to_learn(mixed, budget), budget), scorer(detector)
+        models, score = train(detector, training, budget), scorer(detector)
         found[name] = np.stack([recall(score(models, test, score_threshold=0.25)) for test in tests], -1)
         room[f"{name}: the target holds"] = np.tile(
             [with_room(truth, per_box) for _, truth in tests], (budget.seeds, 1)
