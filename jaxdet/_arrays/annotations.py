@@ -16,7 +16,7 @@ Named axes must agree across the arguments of a call. `*#batch` axes must broadc
 
 from collections.abc import Callable
 from types import NoneType, UnionType
-from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
+from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from jaxtyping import AbstractArray, Array, Real
 
@@ -53,10 +53,10 @@ def array_spec(annotation: Any) -> ArraySpec | None:
     return None
 
 
-def is_behaviour(annotation: Any) -> bool:
-    """Whether values of this type are code that the caller supplies, such as a matcher or a coder."""
+def is_open_ended(annotation: Any) -> bool:
+    """Whether values of this type may be of the caller's own classes, as a matcher, a coder or any pytree may."""
     first = alternatives(annotation)[0]
-    return get_origin(first) is Callable or getattr(first, "_is_protocol", False)
+    return get_origin(first) is Callable or getattr(first, "_is_protocol", False) or isinstance(first, TypeVar)
 
 
 def is_static(annotation: Any) -> bool:

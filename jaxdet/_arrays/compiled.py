@@ -3,41 +3,41 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import numpy as np
 
-from jaxdet._arrays.annotations import holds_static_tuple, is_behaviour, is_static
+from jaxdet._arrays.annotations import holds_static_tuple, is_open_ended, is_static
 from jaxdet._arrays.checks import conform
 from jaxdet._arrays.record import as_tuples
 
 F = TypeVar("F", bound=Callable[..., Any])
+_TRACEABLE = (jax.Array, np.ndarray, np.generic, float)
 
 
 def compiled(function: F, refine: Callable[[dict[str, Any]], dict[str, Any]] = lambda _: {}) -> F:
     """Jit `function`, and hold its arguments to their annotations (see `jaxdet._arrays.annotations`).
 
-    An argument annotated as a `Callable` or a `Protocol` may be a pytree, whose arrays are traced, or any other object.
+    A `Callable`, `Protocol` or `TypeVar` argument may be a pytree, whose arrays are traced, or any other object.
     Where one argument decides the shape of another, `refine` maps the arguments to the annotations that then hold.
     """
     signature = inspect.signature(function)
     annotations = {name: parameter.annotation for name, parameter in signature.parameters.items()}
-    callables = [name for name in annotations if name == "self" or is_behaviour(annotations[name])]
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        values = {name: _thawed(value) if name in callables else value for name, value in bound.arguments.items()}
+        values = {name: _thawed(value) for name, value in bound.arguments.items()}
         return function(**conform(values, annotations | refine(values)))
 
     jitted = jax.jit(checked, static_argnames=[name for name in annotations if is_static(annotations[name])])
-    # What jit cannot take as it is: code, and a list where a static tuple is meant.
+    # What jit cannot take as it is: code, the caller's own classes, and a list where a static tuple is meant.
     adapters: dict[str, Callable[[Any], Any]] = {
         name: as_tuples for name in annotations if holds_static_tuple(annotations[name])
     }
-    adapters |= dict.fromkeys(callables, _frozen)
+    adapters |= {name: _frozen for name in annotations if name == "self" or is_open_ended(annotations[name])}
     if not adapters:
         return cast(F, jitted)
     by_position = {place: adapters[name] for place, name in enumerate(annotations) if name in adapters}
@@ -54,7 +54,7 @@ def compiled(function: F, refine: Callable[[dict[str, Any]], dict[str, Any]] = l
 
 @jax.tree_util.register_static
 class _Opaque:
-    """Carries a leaf that is no array through `jit`, as part of the cache key."""
+    """Carries what is no array through `jit`, as part of the cache key."""
 
     def __init__(self, value: Any) -> None:
         self.value = self.key = value
@@ -70,13 +70,28 @@ class _Opaque:
         return isinstance(other, _Opaque) and self.key == other.key
 
 
-def _frozen(tree: Any) -> Any:
-    traceable = (jax.Array, np.ndarray, np.generic, float)
-    return jax.tree.map(lambda leaf: leaf if isinstance(leaf, traceable) else _Opaque(leaf), tree)
+class _Frozen(NamedTuple):
+    """A caller's object, taken apart for `jit`."""
+
+    leaves: list[Any]
+    structure: _Opaque
+    classes: _Opaque  # The structures of two `register_dataclass` classes compare equal, whatever their code.
 
 
-def _thawed(tree: Any) -> Any:
-    def is_opaque(node: Any) -> bool:
-        return isinstance(node, _Opaque)
+def _frozen(tree: Any) -> _Frozen:
+    classes = []
 
-    return jax.tree.map(lambda leaf: leaf.value if is_opaque(leaf) else leaf, tree, is_leaf=is_opaque)
+    def note_class(node: Any) -> bool:
+        if not isinstance(node, _TRACEABLE):
+            classes.append(type(node))
+        return False
+
+    leaves, structure = jax.tree.flatten(tree, is_leaf=note_class)
+    leaves = [leaf if isinstance(leaf, _TRACEABLE) else _Opaque(leaf) for leaf in leaves]
+    return _Frozen(leaves, _Opaque(structure), _Opaque(tuple(classes)))
+
+
+def _thawed(value: Any) -> Any:
+    if not isinstance(value, _Frozen):
+        return value
+    return value.structure.value.unflatten(leaf.value if isinstance(leaf, _Opaque) else leaf for leaf in value.leaves)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterable
 from typing import Any, Self, dataclass_transform
 
 import jax
@@ -21,7 +22,7 @@ class Record:
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
         static = [field.name for field in fields if is_static(field.type)]
         leaves = [field.name for field in fields if field.name not in static]
-        jax.tree_util.register_dataclass(cls, data_fields=leaves, meta_fields=static)
+        _register(cls, leaves, static)
         if cls.__module__.startswith("jaxdet."):
             export.register_pytree_node_serialization(
                 cls,
@@ -33,6 +34,27 @@ class Record:
     def replace(self, **changes: Any) -> Self:
         """A copy with the given fields changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+def _register(cls: type, leaves: list[str], static: list[str]) -> None:
+    """Make `cls` a pytree whose structure equals that of no other class.
+
+    `register_dataclass` would not do: its structures compare equal across classes, so that `jit` now and then runs one
+    class's program for another.
+    """
+    keys, names = list(map(jax.tree_util.GetAttrKey, leaves)), leaves + static
+
+    def flatten(record: Record) -> tuple[list, tuple]:
+        return [getattr(record, name) for name in leaves], tuple([getattr(record, name) for name in static])
+
+    def flatten_with_keys(record: Record) -> tuple[Iterable, tuple]:
+        children, settings = flatten(record)
+        return zip(keys, children, strict=True), settings
+
+    def unflatten(settings: tuple, children: Iterable) -> Record:
+        return cls(**dict(zip(names, (*children, *settings), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
 
 
 def as_tuples(value: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.batching import per_image, per_image_held, take
@@ -144,9 +145,9 @@ def _mostly_inside(candidates: Candidates, crowd: GroundTruth) -> tuple[Array, A
 @compiled
 def _gather(assignment: Assignment, per_object: T) -> T:
     batch = assignment.index.shape[:-1]
-    for leaf in jax.tree.leaves(per_object):
-        if leaf.ndim <= len(batch) or any(a != b and 1 not in (a, b) for a, b in zip(leaf.shape, batch, strict=False)):
-            raise ValueError(f"per_object: expected the batch axes {batch} and then M, got {leaf.shape}")
+    for shape in map(np.shape, jax.tree.leaves(per_object)):
+        if len(shape) <= len(batch) or any(a != b and 1 not in (a, b) for a, b in zip(shape, batch, strict=False)):
+            raise ValueError(f"per_object: expected the batch axes {batch} and then M, got {shape}")
 
     def one_image(index: Array, positive: Array, tree: T) -> T:
         return jax.tree.map(lambda rows: masked(rows, positive), take(tree, index))

@@ -26,6 +26,7 @@ from tests.helpers import A, B, close, one_image, random_boxes, random_truth
         (lambda: jaxdet.nms([A], [1], mask=[1]), "mask: expected booleans, got int32"),
         (lambda: jaxdet.nms([A], [1], iou_threshold=[0.5]), r"iou_threshold: expected shape \[\], got \(1,\)"),
         (lambda: jaxdet.nms([A], [1], max_outputs=-1), "max_outputs: expected whole numbers of at least 0, got -1"),
+        (lambda: jaxdet.Assignment.from_index([0], [True]).gather([7]), r"per_object: expected .* M, got \(\)"),
         (lambda: jaxdet.clip_boxes([A], 64), r"image_size: expected shape \[..., 2\], got \(\)"),
         (lambda: jaxdet.yolo_v1_loss(np.zeros((1, 1, 11)), [A], image_size=(1, 1)), "truth: expected GroundTruth"),
     ],
@@ -53,6 +54,34 @@ def test_a_callable_may_be_a_pytree_or_unhashable():
     partial = jax.tree_util.Partial(lambda f, weight, a, b: weight * f(a, b), jaxdet.iou, 3.0)
     overlaps = Scaled(np.ones(1)), Scaled(np.full(1, 2)), partial
     assert [jaxdet.iou_matrix([A], [A], overlap=overlap).item() for overlap in overlaps] == [1, 2, 3]
+
+
+def lookalikes(count=200):
+    """Dataclasses that differ in their code alone. So many that some meet in a cache, whatever their hashes are."""
+
+    def numbered(number):
+        @jax.tree_util.register_dataclass
+        @dataclasses.dataclass
+        class Numbered:
+            value: np.ndarray
+
+            def __call__(self, a, b):
+                return self.value * jnp.ones(number)
+
+        return Numbered(np.ones(1, np.float32))
+
+    return [numbered(number) for number in range(count)]
+
+
+@pytest.mark.parametrize("wrap", [lambda call: call, partial(jax.tree_util.Partial, lambda call, a, b: call(a, b))])
+def test_callables_with_like_fields_each_run_their_own_code(wrap):
+    calls = [partial(jaxdet.iou_matrix, [A], [A], overlap=wrap(overlap)) for overlap in lookalikes()]
+    assert [jax.eval_shape(call).size for call in calls] == list(range(len(calls)))
+
+
+def test_trees_with_like_fields_each_keep_their_class():
+    assignment, trees = jaxdet.Assignment.from_index([0], [True]), lookalikes()
+    assert [type(jax.eval_shape(assignment.gather, tree)) for tree in trees] == list(map(type, trees))
 
 
 def test_a_fixed_assignment_is_a_matcher():
