@@ -56,6 +56,7 @@ def wait_for(folder, pattern, process):
         time.sleep(0.001)
 
 
+@pytest.mark.timeout(300)
 def test_the_number_of_devices_changes_nothing(tmp_path):
     for devices in 1, 2, 8:
         finish(start(*TINY, "--steps", 4, "--out", tmp_path / str(devices), devices=devices))
