@@ -13,6 +13,8 @@ from jaxdet.boxes.geometry import per_corner
 from jaxdet.boxes.overlap import iou_matrix
 from jaxdet.structures.candidates import Anchors
 
+_SSD300_STRIDES = 8, 16, 32, 64, 100, 300
+
 
 @compiled
 def grid_cells(
@@ -94,13 +96,13 @@ def pyramid_anchors(
 def ssd_anchors(
     image_size: tuple[int, int] = (300, 300),
     grid_sizes: Sequence[int | tuple[int, int]] = (38, 19, 10, 5, 3, 1),
-    scales: Sequence[float] = (0.1, 0.2, 0.375, 0.55, 0.725, 0.9, 1.075),
+    scales: Sequence[float] = (0.1, 0.2, 0.37, 0.54, 0.71, 0.88, 1.05),
     ratios: Sequence[Sequence[float]] = ((2,), (2, 3), (2, 3), (2, 3), (2,), (2,)),
     *,
     strides: Sequence[float] | None = None,
     clip: bool = False,
 ) -> Anchors:
-    """SSD's default boxes (Liu et al. 2016). The defaults are SSD300's.
+    """SSD's default boxes (Liu et al. 2016). The defaults give those of the authors' SSD300 for VOC.
 
     A cell has a square at its level's scale, one between that and the next, and each ratio both ways round.
 
@@ -109,7 +111,8 @@ def ssd_anchors(
         grid_sizes: each level's `(rows, columns)`, or its one side.
         scales: fractions of the image: one for each level, and one more.
         ratios: for each level, those other than 1.
-        strides: the spacing of the centres, if the grids are not to divide the image evenly.
+        strides: the spacing of the centres on each level. By default the grids divide the image evenly, except that
+            SSD300's own image and grids have its released 8, 16, 32, 64, 100 and 300.
         clip: keep sides within the image's, as torchvision does.
 
     >>> len(jaxdet.ssd_anchors().boxes)
@@ -119,6 +122,9 @@ def ssd_anchors(
     _check_levels(len(grid_sizes) + 1, scales=scales)
     grids = [grid if isinstance(grid, Sequence) else (grid, grid) for grid in grid_sizes]
     check_at_least(1, image_size=tuple(image_size), grid_sizes=tuple(grids))
+    if strides is None and tuple(image_size) == (300, 300):
+        is_ssd300 = list(map(tuple, grids)) == [(-(-300 // stride),) * 2 for stride in _SSD300_STRIDES]
+        strides = _SSD300_STRIDES if is_ssd300 else None
     priors = []
     for scale, larger, stretches in zip(scales, scales[1:], map(np.sqrt, ratios), strict=False):
         oblong = [(scale * s**way, scale / s**way) for s in stretches for way in (1, -1)]

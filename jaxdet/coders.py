@@ -19,7 +19,6 @@ from jaxdet.structures.candidates import Anchors, AnyAnchors, as_anchors
 
 Rows = Float[Array, "*#batch N 4"]
 
-MAX_LOG_SCALE = math.log(1000 / 16)
 _LEAST_SCALE = 1e-12  # Stands in for a side of 0, whose logarithm is not finite.
 
 
@@ -45,7 +44,8 @@ class DeltaCoder(Record):
 
     Attributes:
         weights: multiply `(x, y, w, h)`. `(10, 10, 5, 5)` is SSD's variances of 0.1 and 0.2.
-        max_log_scale: decoding lets a side grow by at most the exponential of this, so that it stays finite.
+        max_log_scale: decoding lets a side grow by at most the exponential of this, so that it stays finite. The
+            default is Detectron's and torchvision's, 62.5 times. Raise it where anchors are far smaller than objects.
         offset: added to the centre's shift. YOLOX's 0.5 measures it from the anchor's top left corner.
 
     >>> jaxdet.DeltaCoder().encode(jnp.array([2, 0, 6, 4]), jnp.array([0, 0, 4, 4])).tolist()
@@ -53,7 +53,7 @@ class DeltaCoder(Record):
     """
 
     weights: tuple[float, ...] | Real[Array, "4"] = (1.0, 1.0, 1.0, 1.0)
-    max_log_scale: Scalar = MAX_LOG_SCALE
+    max_log_scale: Scalar = math.log(1000 / 16)
     offset: Scalar = 0.0
 
     @_coding
@@ -111,11 +111,12 @@ class YoloCoder(Record):
 
     Attributes:
         reach: the width, in cells, that the sigmoid spans. YOLOv4 sets it a little above 1.
-        max_log_scale: as for `DeltaCoder`.
+        max_log_scale: decoding lets a side grow by at most the exponential of this. Darknet has no limit, so the
+            default is one that no image reaches.
     """
 
     reach: Scalar = 1.0
-    max_log_scale: Scalar = MAX_LOG_SCALE
+    max_log_scale: Scalar = math.log(1e5)
 
     @_coding
     def encode(self, boxes: Rows, anchors: AnyAnchors) -> Rows:

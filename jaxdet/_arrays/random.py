@@ -9,12 +9,18 @@ Keys = Array
 
 
 def typed(key: Keys) -> Array:
-    """New-style keys from either style."""
-    if jax.dtypes.issubdtype(getattr(key, "dtype", type(key)), jax.dtypes.prng_key):
+    """Threefry keys from any. Under `vmap`, an `rbg` generator would draw every image's numbers from the first key."""
+    if not jax.dtypes.issubdtype(getattr(key, "dtype", type(key)), jax.dtypes.prng_key):
+        if getattr(key, "dtype", None) != jnp.uint32 or key.shape[-1:] not in ((2,), (4,)):
+            raise ValueError(f"key: expected a key from jax.random.key, got {jax.typeof(key).str_short()}")
+        words = key
+    elif "rbg" in str(jax.random.key_impl(key)):
+        words = jax.random.key_data(key)
+    else:
         return key
-    if getattr(key, "dtype", None) != jnp.uint32 or key.ndim == 0:
-        raise ValueError(f"key: expected a key from jax.random.key, got {jax.typeof(key).str_short()}")
-    return jax.random.wrap_key_data(key)
+    if words.shape[-1] == 4:  # A seed stands in both halves, so an even factor keeps distinct seeds apart.
+        words = words[..., :2] * jnp.uint32(0x9E3779B8) + words[..., 2:]
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def split_each(keys: Array, n: int) -> tuple[Array, ...]:

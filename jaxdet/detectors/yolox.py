@@ -1,5 +1,6 @@
 """YOLOX (Ge et al. 2021). `output` is laid out as YOLOv3's, with one row for each point of `point_anchors`."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -22,7 +23,7 @@ from jaxdet.structures.candidates import Anchors, Lookup
 from jaxdet.structures.loss import Loss, Term
 from jaxdet.structures.truth import GroundTruth
 
-YOLOX_CODER = DeltaCoder(offset=0.5)
+YOLOX_CODER = DeltaCoder(offset=0.5, max_log_scale=math.log(1e5))
 
 
 @compiled

@@ -19,13 +19,14 @@ from jaxdet.structures.truth import GroundTruth
 
 
 class ATSSMatcher(Record):
-    """Of each level's k nearest anchors, those whose IoU reaches their mean plus deviation (Zhang et al. 2020).
+    """Of the anchors in each level's k nearest cells, those whose IoU reaches mean plus deviation (Zhang et al. 2020).
 
     The deviation is the sample's, and a positive's centre lies inside the object. The highest IoU wins a contested
     anchor. It reads `anchors`; bare ones are one level.
 
     Attributes:
-        k: candidates on each level.
+        k: cells on each level. As in the released code, 9 anchors a cell make 9·k candidates. Bare anchors count as
+            a cell each.
         anchor_scale: multiplies the anchors' sides. With `point_anchors`, 8 gives the paper's squares.
     """
 
@@ -52,8 +53,10 @@ class ATSSMatcher(Record):
     def _nearest(self, candidates: Candidates, box: Array) -> tuple[Array, Array]:
         """Each level's k nearest candidates, and which of those slots are filled."""
         (x, y), (cx, cy) = centres(candidates.places), centres(box)
-        distance, levels = (x - cx) ** 2 + (y - cy) ** 2, candidates.need("anchors", self).levels()
+        distance, anchors = (x - cx) ** 2 + (y - cy) ** 2, candidates.need("anchors", self)
+        levels, sizes = anchors.levels(), [self.k * per_cell for per_cell in anchors.per_cell()]
         keys = ranking_key(-distance, candidates.usable & ~jnp.isnan(distance))
-        best, places = zip(*(top_k(keys[level], min(self.k, len(keys[level]))) for level in levels), strict=True)
+        nearest = (top_k(keys[level], min(k, len(keys[level]))) for level, k in zip(levels, sizes, strict=True))
+        best, places = zip(*nearest, strict=True)
         index = jnp.concatenate([level.start + own for level, own in zip(levels, places, strict=True)])
         return index, jnp.concatenate(best) > -jnp.inf

@@ -20,7 +20,7 @@ from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot, saf
 from jaxdet._arrays.ranking import top_k
 from jaxdet._arrays.record import Record
 from jaxdet._arrays.sparse import on_fewer_rows, with_rows
-from jaxdet.boxes.geometry import centres
+from jaxdet.boxes.geometry import centres, holds
 from jaxdet.boxes.overlap import iou
 from jaxdet.matchers.costs import FocalCost, surprise
 from jaxdet.solvers.sinkhorn import sinkhorn
@@ -34,6 +34,9 @@ class SimOTAMatcher(Record):
     """Each object takes its cheapest candidates, and the cheapest claim wins a contested one (Ge et al. 2021, YOLOX).
 
     The cost is the class cross-entropy plus `iou_weight · −log IoU`. `quality` is the IoU.
+
+    An object's number of positives follows from the IoUs in its own region. The released code also counts those in
+    other objects' regions, which needs every object set against every other's candidates.
 
     Attributes:
         region: the side, in cells of each level, of the square round the object's centre.
@@ -53,7 +56,8 @@ class SimOTAMatcher(Record):
         return assignment.replace(quality=masked(overlap, assignment.positive))
 
     def _claim(self, candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
-        index, found, overlap, wanted = _shortlist(self, candidates, one)
+        index, found = _region(candidates, one.boxes, self.region)
+        found, overlap, wanted = _shortlist(self, candidates, one, index, found)
         classes = candidates.need("scores", self).shape[-1]
         p = candidates.class_scores(indices(classes)[None], self, index[:, None])
         class_cost = surprise(jnp.where(one_hot(one.labels, classes)[None], p, 1 - p)).sum(1)
@@ -67,7 +71,9 @@ class OTAMatcher(Record):
 
     The cost is the focal loss plus `iou_weight · −log IoU`, and each candidate goes to its largest supplier. As in the
     released code, each supplier's shares are first scaled to a largest of 1, so that an object spread thin is not lost.
-    Outside an object's region the cost is infinite, where the paper's is a large constant.
+    A positive lies inside its object and in its region; an object with no such candidate supplies one label to its
+    region. Elsewhere the cost is infinite, where the released code's is a large constant.
+
     It builds a matrix of the real objects against the candidates.
 
     Attributes:
@@ -91,7 +97,10 @@ class OTAMatcher(Record):
     def _one_image(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
         def offer(one: GroundTruth) -> tuple[Array, Array, Array]:
             """Costs are over and above the background's, which is then the free surplus that `sinkhorn` adds itself."""
-            index, found, overlap, wanted = _shortlist(self, candidates, one)
+            index, near = _region(candidates, one.boxes, self.region)
+            inside = near & holds(one.boxes, *centres(take(candidates.places, index)))
+            found, overlap, wanted = _shortlist(self, candidates, one, index, jnp.where(inside.any(), inside, near))
+            wanted = jnp.where(inside.any(), wanted, jnp.minimum(wanted, 1))
             cost = FocalCost(1.0).of(candidates.class_scores(one.labels, self, index)) + self.iou_weight * surprise(
                 overlap
             )
@@ -125,21 +134,21 @@ def _check(matcher: SimOTAMatcher | OTAMatcher, candidates: Candidates) -> None:
         candidates.need(field, matcher)
 
 
-def _shortlist(matcher: SimOTAMatcher | OTAMatcher, candidates: Candidates, one: GroundTruth) -> tuple[Array, ...]:
-    """The candidates in an object's region, which of those slots are filled, their IoUs, and how many it should get."""
-    index, found = _region(candidates, one.boxes, matcher.region)
+def _shortlist(
+    matcher: SimOTAMatcher | OTAMatcher, candidates: Candidates, one: GroundTruth, index: Array, found: Array
+) -> tuple[Array, ...]:
+    """Which of the candidates `found` at `index` are sound, their IoUs, and how many positives the object should get."""
     overlap = iou(take(candidates.need("boxes", matcher), index), one.boxes)
     found &= ~jnp.isnan(overlap)
     wanted = top_k(masked(overlap, found), min(matcher.k, len(index)))[0].sum().astype(jnp.int32)
-    return index, found, overlap, jnp.minimum(jnp.maximum(wanted, 1), count(found))
+    return found, overlap, jnp.minimum(jnp.maximum(wanted, 1), count(found))
 
 
 def _region(candidates: Candidates, box: Array, side: int) -> tuple[Array, Array]:
     """The candidates in the `side` × `side` cells nearest the box's centre on each level, and which are on the grid."""
     anchors: Any = candidates.anchors
     entries = []
-    for level, (rows, columns) in zip(anchors.levels(), anchors.grid_sizes, strict=True):
-        per_cell = (level.stop - level.start) // max(rows * columns, 1)
+    for level, (rows, columns), per_cell in zip(anchors.levels(), anchors.grid_sizes, anchors.per_cell(), strict=True):
         entries += [(level.start, rows, columns, per_cell, *steps) for steps in np.ndindex(side, side, per_cell)]
     start, rows, columns, per_cell, down, across, place = jnp.asarray(np.reshape(entries, (-1, 7)).T, jnp.int32)
     origin, stride = take((anchors.boxes, anchors.strides), start)

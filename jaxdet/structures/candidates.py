@@ -38,6 +38,12 @@ class Anchors(Record):
             raise ValueError(f"anchors.level_sizes: expected a sum of {n}, got {sizes}")
         return [slice(start, end) for start, end in pairwise(accumulate(sizes, initial=0))]
 
+    def per_cell(self) -> list[int]:
+        """How many anchors a cell has, on each level. Without `grid_sizes` each anchor is a cell."""
+        sizes = [level.stop - level.start for level in self.levels()]
+        cells = [rows * columns for rows, columns in self.grid_sizes] if self.grid_sizes else sizes
+        return [size // max(own, 1) for size, own in zip(sizes, cells, strict=True)]
+
 
 AnyAnchors = Anchors | Float[Array, "*#batch N 4"]
 """`Anchors`, or their boxes alone."""
