@@ -12,6 +12,7 @@ from jaxdet.data.batches import Batch
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError
 from jaxdet.data.inspection import unmatched_share
+from jaxdet.data.letterbox import letterbox, letterbox_boxes, unletterbox_boxes
 from jaxdet.data.read import read_dataset
 from jaxdet.data.results import read_detections, write_coco_results
 from jaxdet.data.synthetic import SyntheticScenes
@@ -129,6 +130,8 @@ __all__ = [
     "iou_loss",
     "iou_matrix",
     "kmeans_priors",
+    "letterbox",
+    "letterbox_boxes",
     "linear_assignment",
     "matchability_loss",
     "matrix_nms",
@@ -166,6 +169,7 @@ __all__ = [
     "ssd_decode",
     "ssd_loss",
     "tuned_for",
+    "unletterbox_boxes",
     "unmatched_share",
     "varifocal_loss",
     "weighted_boxes_fusion",

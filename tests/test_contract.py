@@ -13,6 +13,9 @@ from tests.subjects import SUBJECTS
 
 ON_THE_HOST = {
     "evaluate",
+    "letterbox",
+    "letterbox_boxes",
+    "unletterbox_boxes",
     "read_dataset",
     "read_detections",
     "write_coco_results",

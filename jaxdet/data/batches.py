@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from jaxdet._arrays.record import Record
 from jaxdet.data.images import load_image
+from jaxdet.data.letterbox import fitted, per_corner, restored
 from jaxdet.data.sample import BLANK, Sample, padded_truth, picture_of
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
@@ -25,6 +26,7 @@ class Batch(Record):
         index: `[B]`, each image's place in the data set.
         scale: `[B, 2]`, by how much its height and width were multiplied.
         original: the truth in the files' own pixels and in float64, to score `restore`d detections against.
+        size: `[B, 2]`, each picture's own height and width.
     """
 
     images: Float[np.ndarray, "B H W 3"]
@@ -33,11 +35,12 @@ class Batch(Record):
     index: Int[np.ndarray, " B"]
     scale: Float[np.ndarray, "B 2"]
     original: GroundTruth
+    size: Int[np.ndarray, "B 2"] | None = None
 
     def restore(self, detections: Detections) -> Detections:
-        """Detections made on `images`, in the pixels of the original files, on the host."""
+        """Detections made on `images`, in the pixels of the original files and cut at their edges, on the host."""
         detections = jax.device_get(detections)
-        return detections.replace(boxes=detections.boxes / np.tile(self.scale[:, None, ::-1], 2))
+        return detections.replace(boxes=restored(detections.boxes, self.scale, self.size))
 
 
 def loader(
@@ -47,7 +50,9 @@ def loader(
 
     @lru_cache(cache_bytes // (3 * image_size[0] * image_size[1]))
     def pixels(index: int) -> NDArray[np.uint8]:
-        return load_image(picture_of(samples[index]), _fitted(samples[index].size, image_size))
+        picture = picture_of(samples[index])
+        height, width = fitted(samples[index].size, image_size).tolist()
+        return load_image(picture, (height, width))
 
     def load(index: NDArray[np.int32]) -> Batch:
         images, scale = np.zeros((len(index), *image_size, 3), np.float32), np.ones((len(index), 2))
@@ -57,13 +62,9 @@ def loader(
             np.divide(picture, np.float32(255), out=images[row, :height, :width])
             scale[row] = np.divide((height, width), chosen[row].size)
         truth = padded_truth(chosen, slots)
-        boxes, area = truth.boxes * np.tile(scale[:, None, ::-1], 2), truth.area * scale.prod(1, keepdims=True)
+        boxes, area = truth.boxes * per_corner(scale), truth.area * scale.prod(1, keepdims=True)
         scaled = truth.replace(boxes=boxes.astype(np.float32), area=area.astype(np.float32))
-        return Batch(images, scaled, index >= 0, np.maximum(index, 0), scale, truth)
+        size = np.array([sample.size or image_size for sample in chosen]).reshape(-1, 2)
+        return Batch(images, scaled, index >= 0, np.maximum(index, 0), scale, truth, size)
 
     return load
-
-
-def _fitted(size: tuple[int, int], frame: tuple[int, int]) -> tuple[int, int]:
-    zoom = min(frame[0] / size[0], frame[1] / size[1])
-    return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)

@@ -1,24 +1,30 @@
 """A labelled set of images, whatever format it was read from."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._extras import needs_extra
 from jaxdet.data.batches import Batch, loader
 from jaxdet.data.errors import DataError
+from jaxdet.data.images import check_picture
+from jaxdet.data.lists import samples_from
 from jaxdet.data.sample import BLANK, COLUMNS, Sample, padded_truth, picture_of
 from jaxdet.structures.ragged import slots_for
 from jaxdet.structures.tables import ObjectTable
 from jaxdet.structures.truth import GroundTruth
 
 CACHE_BYTES = 256 << 20
+_DECODING_THREADS = 4
 
 
 class Fault(NamedTuple):
@@ -45,6 +51,31 @@ class Dataset:
     samples: tuple[Sample, ...]
     category_ids: tuple[int, ...] | None = None
 
+    @classmethod
+    def from_lists(
+        cls,
+        pictures: Sequence[str | PathLike[str]],
+        boxes: Sequence[ArrayLike],
+        labels: Sequence[Sequence[str] | ArrayLike],
+        *,
+        class_names: Sequence[str] | None = None,
+        crowd: Sequence[ArrayLike] | None = None,
+        difficult: Sequence[ArrayLike] | None = None,
+    ) -> "Dataset":
+        """A data set from labels in any form that you can read yourself.
+
+        Args:
+            pictures: a file for each image.
+            boxes: `[m, 4]` for each image: `(x1, y1, x2, y2)` in the pixels of the upright picture.
+            labels: `[m]` for each image, as class names or as numbers from 0 up.
+            class_names: by label. By default the names in `labels`, sorted, or else the numbers.
+            crowd: `[m]` flags for each image, and so `difficult`.
+
+        Raises:
+            ValueError: naming the entry that is wrong, or the picture that cannot be opened.
+        """
+        return cls(*samples_from(pictures, boxes, labels, class_names, crowd=crowd, difficult=difficult))
+
     def __len__(self) -> int:
         return len(self.samples)
 
@@ -55,6 +86,17 @@ class Dataset:
     def subset(self, indices: Sequence[int] | NDArray) -> "Dataset":
         """The images at these places, with the same classes."""
         return dataclasses.replace(self, samples=tuple(self.samples[index] for index in indices))
+
+    def split(self, fraction: float = 0.2, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        """`(rest, held_out)`: the second has a random `fraction` of the images, rounded up. Both keep their order."""
+        if not 0 < fraction < 1:
+            raise ValueError(f"fraction: expected a number between 0 and 1, got {fraction!r}")
+        check_at_least(0, seed=seed)
+        held = math.ceil(round(len(self) * fraction, 6))  # In floats, 15 × 0.2 is a little over 3.
+        if not 0 < held < len(self):
+            raise ValueError(f"fraction: holding out {fraction:g} of {len(self)} images would leave one part empty")
+        order = np.random.default_rng(seed).permutation(len(self))
+        return self.subset(np.sort(order[held:])), self.subset(np.sort(order[:held]))
 
     @property
     def truth(self) -> GroundTruth:
@@ -109,9 +151,9 @@ class Dataset:
                 raise DataError(f"{sample.source}: has no picture, and YOLO labels need its size to become pixels")
 
     def check_images(self) -> None:
-        """Raise now, from the files' headers, what `batches` would raise on reaching a missing or resized image."""
-        for sample in self.samples:
-            picture_of(sample)
+        """Raise now what `batches` would raise on reaching a picture that is missing, resized or damaged."""
+        with ThreadPoolExecutor(_DECODING_THREADS) as threads:
+            list(threads.map(lambda sample: check_picture(picture_of(sample)), self.samples))
 
     def batches(
         self,

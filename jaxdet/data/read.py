@@ -7,6 +7,7 @@ from pathlib import Path
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError, reading
 from jaxdet.data.files import files_in, subfolder
+from jaxdet.data.images import pictures_under
 from jaxdet.data.voc import read_voc
 from jaxdet.data.yolo import description_in, read_yolo
 
@@ -17,6 +18,7 @@ def read_dataset(
     split: str | None = None,
     classes: Sequence[str] | None = None,
     image_sizes: Mapping[str, tuple[int, int]] | None = None,
+    images: str | PathLike[str] | None = None,
 ) -> Dataset:
     """Read COCO, VOC or YOLO labels. docs/data.md describes the layouts.
 
@@ -25,11 +27,16 @@ def read_dataset(
         split: such as `"trainval"`. By default, every image.
         classes: the names, in label order. By default, the order of their ids or, for VOC, sorted.
         image_sizes: name → `(height, width)`, for YOLO labels whose pictures are absent.
+        images: the folder of the pictures, if they are not near the labels.
 
     Raises:
         DataError: naming the file and the place that cannot be read.
     """
     dataset = _read(Path(path).expanduser(), split, image_sizes or {})
+    if images is not None:
+        by_name = {path.stem: path for path in pictures_under([images])[0]}
+        samples = tuple(sample._replace(image=by_name.get(sample.name)) for sample in dataset.samples)
+        dataset = Dataset(dataset.class_names, samples, dataset.category_ids)
     return dataset if classes is None else dataset.with_classes(classes)
 
 

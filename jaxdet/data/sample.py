@@ -49,11 +49,12 @@ class Sample(NamedTuple):
         boxes: Any = (),
         labels: Any = (),
         difficult: Any = False,
+        crowd: Any = False,
     ) -> "Sample":
-        """From lists, with no crowds."""
+        """From lists."""
         boxes, no = np.array(boxes, np.float64).reshape(-1, 4), np.zeros(len(labels), bool)
-        labels, difficult = np.array(labels, np.int32), no | np.array(difficult, bool)
-        return cls(name, source, image, size, boxes, labels, areas(boxes), no, difficult, areas(boxes))
+        crowd, difficult, area = no | np.array(crowd, bool), no | np.array(difficult, bool), areas(boxes)
+        return cls(name, source, image, size, boxes, np.array(labels, np.int32), area, crowd, difficult, area)
 
 
 COLUMNS = "labels", "boxes", "box_area", "crowd", "difficult", "area"

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.record import Record
+from jaxdet.structures.indexing import ByImage
 
 
 class Selection(Record):
@@ -21,8 +22,8 @@ class Selection(Record):
     truncated: Bool[Array, " *#batch"]
 
 
-class Detections(Record):
-    """Scored boxes in K slots an image.
+class Detections(Record, ByImage):
+    """Scored boxes in K slots an image. `detections[i]` is image i's.
 
     Attributes:
         boxes: `[..., K, 4]`.

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 from jaxdet._arrays.numerics import masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import box_area
+from jaxdet.structures.indexing import ByImage
 from jaxdet.structures.ragged import box_rows, column_rows, pad_rows, slots_for
 
 
-class GroundTruth(Record):
-    """Objects in M slots an image. Whatever lies under a false `mask` has no effect.
+class GroundTruth(Record, ByImage):
+    """Objects in M slots an image. Whatever lies under a false `mask` has no effect. `truth[i]` is image i's.
 
     Attributes:
         boxes: `[..., M, 4]`.

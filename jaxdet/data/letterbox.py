@@ -1,0 +1,95 @@
+"""Pictures of any shape in a frame of one shape, and their boxes there and back. All of it runs on the host."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jaxdet._arrays.checks import check_at_least
+from jaxdet.data.images import pillow
+
+
+def letterbox(picture: ArrayLike, image_size: tuple[int, int]) -> NDArray[np.float32]:
+    """A picture as `Dataset.batches` gives it: as large as fits in its own shape, at the top left, padded with zeros.
+
+    Args:
+        picture: `[h, w, 3]` or `[h, w]`, as bytes or as floats in 0..1.
+        image_size: the frame's `(height, width)`.
+
+    Returns:
+        `[height, width, 3]` in 0..1.
+
+    >>> jaxdet.letterbox(jnp.ones((10, 20, 3)), (2, 2))[..., 0]
+    array([[1., 1.],
+           [0., 0.]], dtype=float32)
+    """
+    pixels = np.asarray(picture)
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)) or not pixels.size:
+        raise ValueError(f"picture: expected shape [h, w, 3] or [h, w], got {pixels.shape}")
+    if pixels.dtype == np.uint8:
+        white = 255
+    elif pixels.dtype.kind == "f" and pixels.min() >= 0 and pixels.max() <= 1:
+        white, pixels = 1, pixels.astype(np.float32, copy=False)
+    else:
+        raise ValueError(f"picture: expected uint8, or floats in 0..1, got {pixels.dtype} up to {pixels.max()}")
+    height, width = fitted(pixels.shape[:2], image_size)
+    frame = np.zeros((*image_size, 3), np.float32)
+    channels = [
+        pillow().fromarray(channel).resize((width, height), pillow().Resampling.BILINEAR)
+        for channel in np.moveaxis(np.atleast_3d(pixels), 2, 0)
+    ]
+    frame[:height, :width] = np.stack(channels, 2) / np.float32(white)
+    return frame
+
+
+def letterbox_boxes(boxes: ArrayLike, original_size: ArrayLike, image_size: tuple[int, int]) -> NDArray[np.float64]:
+    """Boxes in a picture's own pixels, where `letterbox` puts them.
+
+    Args:
+        boxes: `[..., N, 4]`.
+        original_size: `[..., 2]`, each picture's own `(height, width)`.
+        image_size: the frame's.
+
+    >>> jaxdet.letterbox_boxes([[0, 0, 100, 50]], (100, 200), (20, 20))
+    array([[ 0.,  0., 10.,  5.]])
+    """
+    return _as_boxes(boxes) * per_corner(fitted(original_size, image_size) / np.asarray(original_size))
+
+
+def unletterbox_boxes(boxes: ArrayLike, original_size: ArrayLike, image_size: tuple[int, int]) -> NDArray[np.float64]:
+    """The inverse of `letterbox_boxes`, with its arguments. What runs into the margin is cut at the picture's edge.
+
+    >>> jaxdet.unletterbox_boxes([[0, 0, 10, 15]], (100, 200), (20, 20))
+    array([[  0.,   0., 100., 100.]])
+    """
+    scale = fitted(original_size, image_size) / np.asarray(original_size)
+    return restored(_as_boxes(boxes), scale, original_size)
+
+
+def fitted(size: ArrayLike, image_size: tuple[int, int]) -> NDArray[np.int64]:
+    """The `[..., 2]` heights and widths that pictures of `size` have inside the frame."""
+    check_at_least(1, image_size=image_size)
+    size = np.asarray(size)
+    if np.shape(image_size) != (2,):
+        raise ValueError(f"image_size: expected (height, width), got {image_size!r}")
+    if size.shape[-1:] != (2,) or not (size > 0).all():
+        raise ValueError(f"original_size: expected a height and a width above 0 for each picture, got {size.tolist()}")
+    zoom = np.divide(image_size, size).min(-1, keepdims=True)
+    return np.maximum(np.round(size * zoom), 1).astype(np.int64)
+
+
+def restored(boxes: ArrayLike, scale: ArrayLike, size: ArrayLike | None) -> NDArray[np.float64]:
+    """Boxes as they were before their pictures were scaled, and inside them if their `size` is known."""
+    boxes = np.asarray(boxes) / per_corner(scale)
+    return boxes if size is None else boxes.clip(0, per_corner(size))
+
+
+def per_corner(pairs: ArrayLike) -> NDArray:
+    """`[..., 2]` values for height and width, ready to meet `[..., N, 4]` boxes in float64."""
+    return np.asarray(pairs, np.float64)[..., None, [1, 0, 1, 0]]
+
+
+def _as_boxes(boxes: ArrayLike) -> NDArray[np.float64]:
+    array = np.asarray(boxes, np.float64)
+    array = array.reshape(0, 4) if array.shape == (0,) else array
+    if array.ndim < 2 or array.shape[-1] != 4:
+        raise ValueError(f"boxes: expected shape [..., N, 4], got {array.shape}")
+    return array

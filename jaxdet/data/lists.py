@@ -1,0 +1,66 @@
+"""Samples from a caller's own lists."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxdet.data.images import image_size
+from jaxdet.data.sample import Sample
+from jaxdet.structures.ragged import box_rows, column_rows
+from jaxdet.structures.tables import MAX_CLASSES
+
+
+def samples_from(
+    pictures: Sequence[str | PathLike[str]],
+    boxes: Sequence[ArrayLike],
+    labels: Sequence[Any],
+    class_names: Sequence[str] | None,
+    **flags: Sequence[ArrayLike] | None,
+) -> tuple[tuple[str, ...], tuple[Sample, ...], tuple[int, ...] | None]:
+    """The class names, samples and category ids of `Dataset.from_lists`. Only numbered labels make ids."""
+    rows = box_rows(boxes)
+    paths, counts = _paths(pictures, len(rows)), [len(row) for row in rows]
+    if isinstance(class_names, str):
+        raise ValueError(f"class_names: expected a list of names, got {class_names!r}")
+    named = any(isinstance(label, str) for own in labels for label in np.ravel(np.array(own, object)))
+    if named:
+        class_names, labels = _numbered(labels, class_names)
+    columns = {name: column_rows(name, own, counts, np.bool_) for name, own in flags.items() if own is not None}
+    columns["labels"] = column_rows("labels", labels, counts, np.int32)
+    used = 1 + max((int(own.max(initial=-1)) for own in columns["labels"]), default=-1)
+    if used > (classes := MAX_CLASSES if class_names is None else len(class_names)):
+        raise ValueError(f"labels: expected 0..{classes - 1:,}, got {used - 1}")
+    samples = tuple(
+        Sample.of(path.stem, path, path, image_size(path), row, **{name: own[place] for name, own in columns.items()})
+        for place, (path, row) in enumerate(zip(paths, rows, strict=True))
+    )
+    names = tuple(map(str, range(used) if class_names is None else class_names))
+    return names, samples, None if named else tuple(range(len(names)))
+
+
+def _paths(pictures: Sequence[str | PathLike[str]], images: int) -> list[Path]:
+    if isinstance(pictures, str | PathLike) or len(pictures) != images:
+        raise ValueError(f"pictures: expected a list of {images} files, one for each image in boxes")
+    places: dict[Path, int] = {}
+    for place, picture in enumerate(pictures):
+        if not isinstance(picture, str | PathLike):
+            raise ValueError(f"pictures[{place}]: expected a file's path, got {type(picture).__name__}")
+        if (first := places.setdefault(Path(picture).expanduser(), place)) != place:
+            raise ValueError(f"pictures[{place}]: {picture} is pictures[{first}] too; give all its boxes in one list")
+    return list(places)
+
+
+def _numbered(labels: Sequence[Any], class_names: Sequence[str] | None) -> tuple[Sequence[str], list[list[int]]]:
+    for image, own in enumerate(labels):
+        if np.ndim(own) != 1 or not all(isinstance(label, str) for label in own):
+            raise ValueError(f"labels[{image}]: expected a list of names, one for each box, got {own!r}")
+    names = sorted({label for own in labels for label in own}) if class_names is None else class_names
+    numbers = {name: number for number, name in enumerate(names)}
+    for image, own in enumerate(labels):
+        if unknown := [label for label in own if label not in numbers]:
+            raise ValueError(f"labels[{image}]: {unknown[0]!r} is not among class_names")
+    return names, [[numbers[label] for label in own] for own in labels]
