@@ -11,8 +11,10 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        api = import_module("jaxdet._api")
-        if name != "__all__" and name not in api.__all__:
+        api = import_module("jaxdet._parts")  # The detectors import these, and so cannot be loaded first.
+        if name.startswith("_") or name not in vars(api):
+            api = import_module("jaxdet._api")
+        if name != "__all__" and name not in getattr(api, "__all__", [name]):
             raise AttributeError(f"module 'jaxdet' has no attribute {name!r}")
         globals()[name] = getattr(api, name)
         return globals()[name]

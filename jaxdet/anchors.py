@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet.boxes.geometry import per_corner
+from jaxdet.boxes.geometry import scale_boxes
 from jaxdet.boxes.overlap import iou_matrix
 from jaxdet.structures.candidates import Anchors
 
@@ -34,7 +34,7 @@ def grid_cells(
     cell = size / jnp.expand_dims(jnp.array(grid_size, size.dtype), range(size.ndim - 1))
     row, column, _ = np.indices((*grid_size, per_cell)).reshape(3, -1)
     unit = jnp.asarray(np.stack([column, row, column + 1, row + 1], axis=-1), size.dtype)
-    boxes = jnp.expand_dims(unit, range(size.ndim - 1)) * per_corner(cell)
+    boxes = scale_boxes(unit, cell)
     strides = jnp.sqrt(cell[..., :1] * cell[..., 1:]) + jnp.zeros_like(boxes[..., 0])
     return Anchors(boxes, strides=strides, level_sizes=(len(unit),), grid_sizes=(grid_size,))
 

@@ -1,21 +1,21 @@
 """Box coders: what a network predicts in place of a box.
 
-With `Anchors`, boxes and deltas are `[..., N, 4]`. With bare anchor boxes, all are `[..., 4]` and broadcast.
+With `Anchors`, boxes and deltas are `[..., N, 4]`. With bare anchor boxes, or a `Target`'s one anchor, all are
+`[..., 4]` and broadcast.
 """
 
 import math
-from functools import partial
 from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Real
 
-from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.annotations import Scalar, Secondary
+from jaxdet._arrays.compiled import compiled_with
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import centres, corners, from_centres, sides
-from jaxdet.structures.candidates import Anchors, AnyAnchors, as_anchors
+from jaxdet.structures.candidates import Anchor, Anchors, AnyAnchors, as_anchors
 
 Rows = Float[Array, "*#batch N 4"]
 
@@ -33,10 +33,11 @@ class Coder(Protocol):
 
 
 def _elementwise_if_bare(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {} if isinstance(arguments["anchors"], Anchors) else dict.fromkeys(arguments, Float[Array, "*#batch 4"])
+    is_bare = isinstance(arguments["anchors"], Anchor) or not isinstance(arguments["anchors"], Anchors)
+    return dict.fromkeys(arguments, Float[Array, "*#batch 4"]) if is_bare else {}
 
 
-_coding = partial(compiled, refine=_elementwise_if_bare)
+_coding = compiled_with(_elementwise_if_bare)
 
 
 class DeltaCoder(Record):
@@ -52,7 +53,7 @@ class DeltaCoder(Record):
     [0.5, 0.0, 0.0, 0.0]
     """
 
-    weights: tuple[float, ...] | Real[Array, "4"] = (1.0, 1.0, 1.0, 1.0)
+    weights: tuple[float, ...] | Secondary[Real[Array, "4"]] = (1.0, 1.0, 1.0, 1.0)
     max_log_scale: Scalar = math.log(1000 / 16)
     offset: Scalar = 0.0
 

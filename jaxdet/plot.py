@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from jaxdet._extras import needs_extra
 from jaxdet._text import printable
+from jaxdet.matchers.assignment import Assignment
 from jaxdet.metrics.report import Report
-from jaxdet.structures.assignment import Assignment
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth

@@ -1,4 +1,4 @@
-"""Choosing which of an assignment's candidates a loss pays for."""
+"""Choosing among candidates: those that a loss pays for, or that an object claims."""
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +8,17 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import count, indices, masked
+from jaxdet._arrays.numerics import count, indices, masked, true_first
+from jaxdet._arrays.platform import scheduled
 from jaxdet._arrays.random import Keys, image_keys
-from jaxdet._arrays.ranking import largest, top_k
-from jaxdet.structures.assignment import Assignment
+from jaxdet._arrays.ranking import largest, ranking_key, top_k
+from jaxdet.boxes.geometry import has_nan
+from jaxdet.matchers.assignment import Assignment, Matcher, match
+from jaxdet.matchers.max_iou import MaxIoUMatcher
+from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Selection
+from jaxdet.structures.truth import GroundTruth
+from jaxdet.typing import Boxes, CandidateMask
 
 
 @compiled
@@ -33,7 +39,7 @@ def balanced_sample(
     check_at_least(0, samples=samples)
 
     def one_image(key: Array, assignment: Assignment) -> Selection:
-        return sample_by(
+        return _sample_by(
             jax.random.uniform(key, assignment.index.shape, jnp.float32), assignment, samples, positive_fraction
         )
 
@@ -41,7 +47,7 @@ def balanced_sample(
     return per_image(one_image, len(batch), image_keys(key, tuple(batch)), assignment, loops=True)
 
 
-def sample_by(draws: Float[Array, " N"], assignment: Assignment, samples: int, positive_fraction: Scalar) -> Selection:
+def _sample_by(draws: Float[Array, " N"], assignment: Assignment, samples: int, positive_fraction: Scalar) -> Selection:
     """One image's balanced sample, preferring the candidates of highest draw."""
     kinds = assignment.positive, assignment.negative
     positives, negatives = (top_k(masked(draws, kind, -1), min(samples, len(draws)))[1] for kind in kinds)
@@ -66,7 +72,78 @@ def hard_negatives(
     positives = count(assignment.positive).astype(losses.dtype)
     wanted = _rounded_down(jnp.minimum(masked(ratio * positives, positives > 0), losses.shape[-1]))
     eligible = assignment.negative & ~jnp.isnan(losses)
-    return per_image(largest, losses.ndim - 1, jax.lax.stop_gradient(losses), eligible, wanted)
+    return per_image(scheduled(largest), losses.ndim - 1, jax.lax.stop_gradient(losses), eligible, wanted)
+
+
+@compiled
+def sample_rois(
+    key: Keys,
+    proposals: Boxes,
+    truth: GroundTruth,
+    *,
+    matcher: Matcher = MaxIoUMatcher(positive=0.5, negative=0.5, rescue=False),
+    samples: int = 64,
+    positive_fraction: Scalar = 0.25,
+    add_truth: bool = True,
+    mask: CandidateMask = None,
+) -> tuple[Float[Array, "*batch K 4"], Assignment]:
+    """Match the proposals and draw a balanced sample for the head to run on. No gradient passes.
+
+    Negatives may have any IoU under 0.5, as in Faster R-CNN's code; `MaxIoUMatcher.negative_floor` gives the paper's.
+
+    Args:
+        key: one, or one for each image.
+        proposals: `[..., N, 4]`.
+        truth: the objects.
+        matcher: any that needs only boxes. It sees the proposals as both `anchors` and `boxes`.
+        samples: K.
+        positive_fraction: the most of those that are positives.
+        add_truth: offer the objects' own boxes too, so that there are positives from the first step.
+        mask: `[..., N]`, false for padding.
+
+    Returns:
+        The RoIs, and their assignment for `fast_rcnn_loss`. Empty slots are zero and ignored.
+    """
+    check_at_least(0, samples=samples)
+    n, rank = proposals.shape[-2], proposals.ndim - 2
+    truth, proposals = jax.lax.stop_gradient((truth.keep(truth.mask), proposals))
+
+    def offered(proposals: Array, mask: CandidateMask, truth: GroundTruth) -> tuple[Array, Array]:
+        mask = masked(~has_nan(proposals), mask)
+        if not add_truth:
+            return proposals, mask
+        own = take(truth.boxes, true_first(truth.learnable))  # Packed, so that padding does not change the draws.
+        return jnp.concatenate([proposals, own]), jnp.concatenate([mask, indices(len(own)) < count(truth.learnable)])
+
+    def sampled(key: Array, boxes: Array, assignment: Assignment) -> tuple[Array, Assignment]:
+        parts = zip(jax.random.split(key), (n, len(boxes) - n), strict=True)
+        draws = jnp.concatenate([jax.random.uniform(key, (size,), jnp.float32) for key, size in parts])
+        sample = _sample_by(draws, assignment, samples, positive_fraction)
+        return masked(take(boxes, sample.index), sample.mask), assignment.select(sample)
+
+    boxes, mask = per_image(offered, rank, proposals, mask, truth)
+    assignment = match(matcher, Candidates(anchors=boxes, boxes=boxes, mask=mask), truth)
+    return per_image(sampled, rank, image_keys(key, assignment.index.shape[:-1]), boxes, assignment, loops=True)
+
+
+@compiled
+def best_k(
+    values: Float[Array, "*#batch N"], k: int, *, eligible: Bool[Array, "*#batch N"] | None = None
+) -> Bool[Array, "*batch N"]:
+    """A mask of the `k` largest eligible values, or of all if fewer. Ties go to the lower index, and NaN loses.
+
+    >>> jaxdet.best_k(jnp.array([3, 9, 3, 5]), 2, eligible=jnp.array([True, True, True, False])).tolist()
+    [True, True, False, False]
+    """
+    check_at_least(1, k=k)
+
+    @scheduled
+    def one_image(keys: Array) -> Array:
+        best, places = top_k(keys, min(k, len(keys)))
+        return jnp.zeros(len(keys), bool).at[places].set(best > -jnp.inf, wrap_negative_indices=False)
+
+    keys = ranking_key(jax.lax.stop_gradient(values), masked(~jnp.isnan(values), eligible))
+    return per_image(one_image, values.ndim - 1, keys)
 
 
 def _rounded_down(product: Array | float) -> Array:

@@ -43,8 +43,7 @@ def objects_of(truth):
 def fixed(index):
     """A matcher from the peers' codes: an object's slot, -1 for a negative, and -2 for one to ignore."""
     index = np.asarray(index)
-    assignment = jaxdet.Assignment.from_index(index, index >= 0, negative=index == -1)
-    return lambda candidates, truth: assignment
+    return jaxdet.Assignment.from_index(index, index >= 0, negative=index == -1)
 
 
 def same_loss(ours, theirs, *arrays, tolerance=1e-5):

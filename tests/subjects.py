@@ -14,6 +14,15 @@ def plain(name, call, **options):
     return Subject(name, call, masks=False, **options)
 
 
+def weighted(name, call, **options):
+    return Subject(name, call, weighted=True, **options)
+
+
+def by_name(function):
+    """Looked up at each call, so that a test can put a copy in its place."""
+    return getattr(jd, function.__name__)
+
+
 def pairs(overlap):
     return lambda s: overlap(s.boxes, s.boxes[..., ::-1, :])
 
@@ -32,14 +41,16 @@ def grid(s, channels):
 
 
 def yolo_v1(s, channels=13, **options):
-    return jd.yolo_v1_loss(grid(s, channels), s.truth, image_size=s.image_size, mask=s.mask.repeat(2, -1), **options)
+    return jd.yolo_v1_loss(
+        grid(s, channels), s.truth, image_size=s.image_size, **s.weights | {"mask": s.mask.repeat(2, -1)}, **options
+    )
 
 
 def yolo_v1_subject(name, **options):
     def smooth(s):
         return yolo_v1(s, **options, iou_confidence=False)
 
-    return Subject(name, lambda s: yolo_v1(s, **options), smooth=smooth, **ONE_GRID)
+    return weighted(name, lambda s: yolo_v1(s, **options), smooth=smooth, **ONE_GRID)
 
 
 def sizes(s):
@@ -67,19 +78,19 @@ def loose(s):
 
 
 def dense(loss, columns=3, smooth=True, **options):
-    return Subject(
+    return weighted(
         loss.__name__,
-        lambda s: loss(logits(s, columns), deltas(s), s.anchors, s.truth, mask=s.mask, **options),
+        lambda s: by_name(loss)(logits(s, columns), deltas(s), s.anchors, s.truth, **s.weights, **options),
         smooth=smooth,
     )
 
 
 def decoder(decode, columns=3):
-    return plain(decode.__name__, lambda s: decode(logits(s, columns), deltas(s), s.anchors))
+    return plain(decode.__name__, lambda s: by_name(decode)(logits(s, columns), deltas(s), s.anchors))
 
 
 def yolo(loss, **options):
-    return lambda s: loss(s.raw[..., :8], s.anchors, s.truth, image_size=s.image_size, mask=s.mask, **options)
+    return lambda s: by_name(loss)(s.raw[..., :8], s.anchors, s.truth, image_size=s.image_size, **s.weights, **options)
 
 
 def crops(crop, **options):
@@ -93,11 +104,35 @@ def pyramid(s):
 
 
 def head_loss(s, rois):
-    return jd.fast_rcnn_loss(logits(s, 4), class_deltas(s), rois, s.truth, assignment=loose(s), mask=s.mask)
+    return jd.fast_rcnn_loss(logits(s, 4), class_deltas(s), rois, s.truth, assignment=loose(s), **s.weights)
+
+
+def rpn_loss(s):
+    weights = s.weights | {"class_weights": None if s.class_weights is None else s.class_weights[..., :1]}
+    return jd.rpn_loss(s.raw[..., 4], deltas(s), s.anchors, s.truth, key=s.key, samples=8, **weights)
+
+
+def own_loss(s):
+    """Every sum of `Supervision`, with a value for each image and a closure."""
+    scores, scale = jd.LazyScores(jax.nn.sigmoid, logits(s)), s.images[..., 0, 0, 0]
+    candidates, weights = s.candidates.replace(scores=scores), {k: v for k, v in s.weights.items() if k != "mask"}
+    matched = jd.supervise(jd.MaxIoUMatcher(0.3, 0.2), candidates, s.truth, **weights)
+    box = matched.over_positives(lambda target, row, scale: scale * jd.giou(row, target.box), s.boxes, scale=scale)
+    far = matched.over_negatives(lambda _, row: (row**2).sum(), deltas(s))
+    classes = matched.over_classes(jd.sigmoid_loss, logits(s))
+    return matched.loss(box=jd.Term(box, matched.positives), far=jd.Term(far, 1), classes=jd.Term(classes, 1))
+
+
+def levels(s):
+    maps = [
+        s.raw[..., level, :2].reshape(*s.raw.shape[:-2], *grid, 2)
+        for level, grid in zip(s.anchors.levels(), s.anchors.grid_sizes, strict=True)
+    ]
+    return jd.smooth_l1_loss(jd.flatten_levels(maps, s.anchors), 0)
 
 
 def rcnn_loss(s):
-    return jd.rcnn_loss(logits(s), s.boxes, s.truth, matcher=jd.MaxIoUMatcher(0.3, 0.3), mask=s.mask)
+    return jd.rcnn_loss(logits(s), s.boxes, s.truth, matcher=jd.MaxIoUMatcher(0.3, 0.3), **s.weights)
 
 
 def regressors(s):
@@ -124,16 +159,16 @@ def bins(s):
 
 
 def yolo_v8(**options):
-    return lambda s: jd.yolo_v8_loss(logits(s), bins(s), s.anchors, s.truth, mask=s.mask, **options)
+    return lambda s: jd.yolo_v8_loss(logits(s), bins(s), s.anchors, s.truth, **s.weights, **options)
 
 
 def yolox(**options):
-    return lambda s: jd.yolox_loss(s.raw[..., :8], s.anchors, s.truth, mask=s.mask, **options)
+    return lambda s: jd.yolox_loss(s.raw[..., :8], s.anchors, s.truth, **s.weights, **options)
 
 
 def detr(s):
     earlier = {"aux_logits": s.raw[..., None, :, 8:12], "aux_boxes": s.raw[..., None, :, 12:16]}
-    return jd.detr_loss(logits(s, 4), deltas(s), s.truth, image_size=s.image_size, mask=s.mask, **earlier)
+    return jd.detr_loss(logits(s, 4), deltas(s), s.truth, image_size=s.image_size, **s.weights, **earlier)
 
 
 def fusion(s):
@@ -194,11 +229,7 @@ SUBJECTS = [
     dense(jd.ssd_loss, 4),
     dense(jd.retinanet_loss),
     *(decoder(jd.ssd_decode, 4), decoder(jd.retinanet_decode)),
-    Subject(
-        "rpn_loss",
-        lambda s: jd.rpn_loss(s.raw[..., 4], deltas(s), s.anchors, s.truth, key=s.key, samples=8, mask=s.mask),
-        classes=False,
-    ),
+    weighted("rpn_loss", rpn_loss, classes=False),
     Subject(
         "rpn_proposals",
         lambda s: jd.rpn_proposals(
@@ -207,16 +238,16 @@ SUBJECTS = [
         smooth=False,
     ),
     Subject("sample_rois", lambda s: jd.sample_rois(s.key, s.boxes, s.truth, samples=8, mask=s.mask), smooth=False),
-    Subject("fast_rcnn_loss", lambda s: head_loss(s, s.boxes), smooth=lambda s: head_loss(s, s.anchors.boxes)),
+    weighted("fast_rcnn_loss", lambda s: head_loss(s, s.boxes), smooth=lambda s: head_loss(s, s.anchors.boxes)),
     plain("fast_rcnn_decode", lambda s: jd.fast_rcnn_decode(logits(s, 4), class_deltas(s), s.boxes)),
-    Subject("rcnn_loss", rcnn_loss),
+    weighted("rcnn_loss", rcnn_loss),
     Subject("rcnn_regressors", regressors),
     plain(
         "rcnn_decode",
         lambda s: jd.rcnn_decode(logits(s), s.boxes, s.images[..., :4, :2, 0], jnp.full((2, 4, 4), 0.1, s.raw.dtype)),
     ),
-    Subject("yolo_v3_loss", yolo(jd.yolo_v3_loss)),
-    Subject("yolo_v2_loss", yolo(jd.yolo_v2_loss), smooth=yolo(jd.yolo_v2_loss, iou_confidence=False)),
+    weighted("yolo_v3_loss", yolo(jd.yolo_v3_loss)),
+    weighted("yolo_v2_loss", yolo(jd.yolo_v2_loss), smooth=yolo(jd.yolo_v2_loss, iou_confidence=False)),
     *(plain(f.__name__, lambda s, f=f: f(s.raw[..., :8], s.anchors)) for f in (jd.yolo_v2_decode, jd.yolo_v3_decode)),
     solver(jd.linear_assignment),
     solver(jd.sinkhorn, temperature=0.5, iterations=8),
@@ -226,17 +257,34 @@ SUBJECTS = [
     matcher(jd.HungarianMatcher(groups=2), solves=True),
     *map(cost, (jd.ClassCost(), jd.FocalCost(), jd.L1Cost(), jd.GIoUCost())),
     *(
-        plain(f.__name__, lambda s, f=f: f(logits(s), s.scores))
-        for f in (jd.quality_focal_loss, jd.varifocal_loss, jd.matchability_loss)
+        plain(f.__name__, lambda s, f=f: f(logits(s), s.scores), smooth=smooth)
+        for f, smooth in {
+            jd.sigmoid_loss: lambda s: jd.sigmoid_loss(logits(s), 0.3),
+            jd.quality_focal_loss: lambda s: jd.quality_focal_loss(logits(s), 0.3),
+            jd.varifocal_loss: lambda s: jd.varifocal_loss(logits(s), 0.0, hold_weight=False),
+            jd.matchability_loss: lambda s: jd.matchability_loss(logits(s), 0.3),
+        }.items()
+    ),
+    plain("softmax_loss", lambda s: jd.softmax_loss(logits(s, 4), s.mask.astype(jnp.int32), 0.7)),
+    plain("softmax_scores", lambda s: jd.softmax_scores(logits(s, 4))),
+    plain("distribution_mean", lambda s: jd.distribution_mean(bins(s))),
+    weighted("supervise", own_loss),
+    plain("flatten_levels", levels),
+    plain("stack_layers", lambda s: jd.box_area(jd.stack_layers(s.boxes, s.boxes[..., None, ::-1, :])).sum(0)),
+    plain("class_overlaps", lambda s: jd.class_overlaps(s.boxes, s.truth, classes=3), smooth=False),
+    Subject(
+        "coverage",
+        lambda s: jax.tree.map(lambda leaf: leaf.sum(-1, leaf.dtype), loose(s).coverage(s.boxes, s.truth)),
+        smooth=False,
     ),
     plain("distribution_focal_loss", lambda s: jd.distribution_focal_loss(bins(s), deltas(s))),
-    Subject("fcos_loss", lambda s: jd.fcos_loss(logits(s), deltas(s), s.raw[..., 7], s.anchors, s.truth, mask=s.mask)),
+    weighted("fcos_loss", lambda s: jd.fcos_loss(logits(s), deltas(s), s.raw[..., 7], s.anchors, s.truth, **s.weights)),
     plain("fcos_decode", lambda s: jd.fcos_decode(logits(s), deltas(s), s.raw[..., 7], s.anchors)),
-    Subject("yolox_loss", yolox(), smooth=yolox(matcher=jd.FCOSMatcher(), l1_weight=1.0)),
+    weighted("yolox_loss", yolox(), smooth=yolox(matcher=jd.FCOSMatcher(), l1_weight=1.0)),
     plain("yolox_decode", lambda s: jd.yolox_decode(s.raw[..., :8], s.anchors)),
-    Subject("yolo_v8_loss", yolo_v8(), smooth=yolo_v8(matcher=jd.FCOSMatcher(), overlap=jd.diou)),
+    weighted("yolo_v8_loss", yolo_v8(), smooth=yolo_v8(matcher=jd.FCOSMatcher(), overlap=jd.diou)),
     plain("yolo_v8_decode", lambda s: jd.yolo_v8_decode(logits(s), bins(s), s.anchors)),
-    Subject("detr_loss", detr),
+    weighted("detr_loss", detr),
     plain("detr_decode", lambda s: jd.detr_decode(logits(s, 4), deltas(s), image_size=sizes(s))),
     Subject("soft_nms", soft_nms(), smooth=soft_nms(decay=jd.LinearDecay(1.0))),
     Subject("matrix_nms", lambda s: jd.matrix_nms(s.boxes, s.scores[..., 0], mask=s.mask, decay=jd.LinearDecay(0.0))),

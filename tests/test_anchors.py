@@ -15,7 +15,12 @@ def test_pyramid_by_hand():
 def test_ssd300():
     anchors = jaxdet.ssd_anchors()
     assert anchors.level_sizes == (5776, 2166, 600, 150, 36, 4)
-    close(anchors.boxes[-4], [15, 15, 285, 285])
+    starts = np.cumsum([0, *anchors.level_sizes[:-1]])
+    first = jaxdet.convert_boxes(anchors.boxes[starts], "xyxy", "cxcywh")
+    close(first[:, 0], [4, 8, 16, 32, 50, 150])
+    close(first[:, 2], [30, 60, 111, 162, 213, 264])
+    close(anchors.boxes[-3, 2] - anchors.boxes[-3, 0], (264 * 315) ** 0.5)
+    close(jaxdet.ssd_anchors((380, 380)).strides[0], 10)
 
 
 def test_points_are_their_cells():

@@ -27,10 +27,12 @@ def test_counts_weights_and_thresholds_compile_nothing_new():
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        run(0.1)
+        run(0.1), jd.MaxIoUMatcher(1, 0)(jd.Candidates(anchors=anchors), random_truth(rng, 2))
         assert any("backend_compile" in event for event in events)
         events.clear()
         run(0.2), run(0.7)
+        for weight in 2, 3, 4:
+            jd.MaxIoUMatcher(weight, 0)(jd.Candidates(anchors=anchors), random_truth(rng, 2))
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
     assert events == []

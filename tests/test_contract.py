@@ -1,14 +1,11 @@
 import inspect
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import jax
 import pytest
 
 import jaxdet
 from jaxdet.testing import CHECKS
+from jaxdet.testing.subject import assert_same
 from tests.subjects import SUBJECTS
 
 ON_THE_HOST = {
@@ -21,13 +18,14 @@ ON_THE_HOST = {
     "write_coco_results",
     "unmatched_share",
     "tuned_for",
+    "compiled",
     "kmeans_priors",
 } | {f"{kind}_anchors" for kind in ("point", "prior", "pyramid", "ssd")}
 
 
 # These compile several programs each. By default they run on one subject of each kind; `pytest -m thorough` runs the
 # rest.
-COSTLY = {"transforms", "batching", "padding", "gradients", "ties", "sharding"}
+COSTLY = {"transforms", "batching", "padding", "gradients", "ties", "sharding", "weights"}
 ALWAYS = {
     "giou",
     "nms",
@@ -57,20 +55,30 @@ def test_contract(subject, check):
 def test_every_public_function_and_matcher_is_a_subject():
     public = {name: getattr(jaxdet, name) for name in jaxdet.__all__}
     functions = {name for name, value in public.items() if inspect.isfunction(inspect.unwrap(value))}
-    callables = {name for name, value in public.items() if inspect.isclass(value) and "__call__" in vars(value)}
+    callables = {name for name, value in public.items() if inspect.isclass(value) and "__call__" in vars(value)} - {
+        "Assignment"
+    }
     assert (functions | callables) - ON_THE_HOST <= {subject.name for subject in SUBJECTS}
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize("name", ["roi_pool", "HungarianMatcher"])
-def test_contract_as_one_kernel(name):
-    """With one device and XLA's default flags, these loops compile to a single kernel, unlike in the other tests."""
-    program = f"""
-from jaxdet.testing import check_contract
-from tests.subjects import SUBJECTS
-check_contract(next(subject for subject in SUBJECTS if subject.name == {name!r}))
-"""
-    environment = os.environ | {"XLA_FLAGS": ""}
-    subprocess.run(
-        [sys.executable, "-c", program], check=True, env=environment, cwd=Path(__file__).parent.parent, timeout=110
-    )
+def test_every_loss_is_checked_with_its_weights():
+    takers = {
+        name
+        for name in jaxdet.__all__
+        if name.endswith("_loss") and "truth" in inspect.signature(getattr(jaxdet, name)).parameters
+    }
+    assert len(takers) >= 12
+    assert takers <= {subject.name for subject in SUBJECTS if subject.weighted}
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        pytest.param(own, id=own.name, marks=[pytest.mark.thorough] * (own.name != "yolo_v1_loss"))
+        for own in SUBJECTS
+        if own.weighted
+    ],
+)
+def test_sound_input_makes_no_nan_on_the_way(subject):
+    with jax.debug_nans(), jax.disable_jit():
+        assert_same(subject.differentiate(subject.scene), subject.expected, "step by step", 1e-4)

@@ -44,3 +44,15 @@ def test_hard_negatives_against_sorting(rng):
     ranked = sorted(np.flatnonzero((kind == 1) & ~np.isnan(losses)), key=lambda i: -losses[i])
     wanted = int(min(ratio * (kind == 0).sum(), 40)) if (kind == 0).any() else 0
     assert np.flatnonzero(jaxdet.hard_negatives(losses, matched, ratio=ratio)).tolist() == sorted(ranked[:wanted])
+
+
+@pytest.mark.parametrize("kind", ["rbg", "unsafe_rbg"])
+def test_an_images_draw_depends_on_its_own_key_with_any_generator(kind):
+    def draws(*seeds):
+        keys = jax.numpy.stack([jax.random.key(seed, impl=kind) for seed in seeds])
+        return jaxdet.balanced_sample(
+            keys, jax.tree.map(lambda leaf: np.stack([leaf] * 2), assignment(30, 30)), samples=8
+        ).index
+
+    assert draws(0, 7)[1].tolist() == draws(1, 7)[1].tolist()
+    assert draws(0, 7)[0].tolist() != draws(1, 7)[0].tolist()

@@ -1,29 +1,24 @@
-"""What an annotation means at run time.
-
-A signature is the one statement of what a function takes. `compiled` and `Record` both read it:
-
-| Annotation | The value is |
-| --- | --- |
-| `int`, `bool`, `str`, a `Literal`, a tuple of ints | static |
-| `Float[Array, ...]` | cast to the call's float type, which is the widest of these and at least float32 |
-| `Inexact[Array, ...]` | a `Float` that is not cast, so that large logits need not be copied |
-| `Real[Array, ...]` | cast to the call's float type, and has no say in it (weights, thresholds, sizes) |
-| `Num[Array, ...]` | left in its own type (images, features) |
-| `Int[Array, ...]`, `Bool[Array, ...]` | required to be of that kind; integers become int32 |
-
-Named axes must agree across the arguments of a call. `*#batch` axes must broadcast, and are brought to one rank.
-"""
+"""What an annotation means at run time. `compiled` states the rules, and `Record` reads annotations by them too."""
 
 from collections.abc import Callable
+from inspect import Parameter
 from types import NoneType, UnionType
-from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from jaxtyping import AbstractArray, Array, Real
 
-Scalar = float | Real[Array, ""]
+T = TypeVar("T")
+
+Uncast = Annotated[T, "uncast"]
+"""An array that keeps its own type, where others are cast to the call's float type."""
+
+Secondary = Annotated[T, "secondary"]
+"""An array that has no say in the call's float type: a float64 weight does not widen a float32 loss."""
+
+Scalar = float | Secondary[Real[Array, ""]]
 """A weight or threshold. It is traced, so changing it compiles nothing."""
 
-ImageSize = tuple[float, ...] | Real[Array, "*#batch 2"]
+ImageSize = tuple[float, ...] | Secondary[Real[Array, "*#batch 2"]]
 """`(height, width)`, or an array with one such pair for each image."""
 
 
@@ -33,6 +28,8 @@ class ArraySpec(NamedTuple):
     kind: type
     batched: bool
     axes: tuple[str, ...]
+    uncast: bool
+    secondary: bool
 
     def __str__(self) -> str:
         return f"[{', '.join(['...'] * self.batched + list(self.axes))}]"
@@ -43,20 +40,27 @@ def alternatives(annotation: Any) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 
-def array_spec(annotation: Any) -> ArraySpec | None:
-    """The array that an annotation admits, if it admits one."""
+def array_specs(annotation: Any) -> list[ArraySpec]:
+    """The arrays that an annotation admits."""
+    specs = []
     for member in alternatives(annotation):
-        if isinstance(member, type) and issubclass(member, AbstractArray):
-            axes = member.dim_str.split()
-            named = tuple(axis for axis in axes if not axis.startswith("*"))
-            return ArraySpec(member.dtype, len(named) < len(axes), named)
-    return None
+        array, *marks = get_args(member) if get_origin(member) is Annotated else (member,)
+        if isinstance(array, type) and issubclass(array, AbstractArray):
+            axes = array.dim_str.split()
+            named = tuple(axis for axis in axes if not axis.startswith(("*", "...")))
+            specs.append(ArraySpec(array.dtype, len(named) < len(axes), named, "uncast" in marks, "secondary" in marks))
+    return specs
 
 
 def is_open_ended(annotation: Any) -> bool:
     """Whether values of this type may be of the caller's own classes, as a matcher, a coder or any pytree may."""
     first = alternatives(annotation)[0]
-    return get_origin(first) is Callable or getattr(first, "_is_protocol", False) or isinstance(first, TypeVar)
+    if get_origin(first) is tuple:
+        return is_open_ended(get_args(first)[0])
+    is_protocol = getattr(first, "_is_protocol", False)
+    return (
+        Callable in (first, get_origin(first)) or is_protocol or isinstance(first, TypeVar) or first is Parameter.empty
+    )
 
 
 def is_static(annotation: Any) -> bool:
@@ -66,6 +70,6 @@ def is_static(annotation: Any) -> bool:
     return annotation in (int, bool, str, NoneType, ...) or get_origin(annotation) is Literal
 
 
-def holds_static_tuple(annotation: Any) -> bool:
-    """Whether it is static and may be a tuple."""
-    return is_static(annotation) and any(get_origin(member) is tuple for member in alternatives(annotation))
+def resolved(annotation: Any, names: dict[str, Any]) -> Any:
+    """The annotation itself, also where `from __future__ import annotations` has left it as text."""
+    return eval(annotation, names) if isinstance(annotation, str) else annotation

@@ -1,6 +1,7 @@
 """Run a function written for one image over any batch axes, sharded or not."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -9,35 +10,38 @@ from jax.sharding import PartitionSpec as P
 from jaxtyping import Array
 
 from jaxdet._arrays.closures import opened
-from jaxdet._arrays.loops import one_kernel, tied
-from jaxdet._arrays.platform import by_platform
+from jaxdet._arrays.loops import varying_as
+from jaxdet._arrays.platform import by_platform, scheduled
 
 T = TypeVar("T")
 
 
-def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = False, tiny: bool = False) -> T:
+def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = False) -> T:
     """Map `function` over the first `rank` axes of every array in `trees`.
 
-    Axes of size 1, and scalars, are shared between images without being copied. Where a batch axis is split over
-    explicit mesh axes, each device runs its own images and nothing crosses devices.
+    Axes of size 1, and scalars, are shared between images without being copied.
 
     Args:
         function: takes `trees` as they are for one image. It may close over scalars, but not over batched arrays.
         rank: the number of batch axes, which `compiled` has made the same for all arguments.
         trees: pytrees of arrays.
-        loops: whether the function's work depends on its data. A CPU then takes the images in turn, so that none
-            waits for the busiest and each fits the cache.
-        tiny: whether those loops have many tiny steps, and suit `one_kernel`.
+        loops: whether the function's work depends on its data. It is then `scheduled`, and a CPU takes the images in
+            turn, so that none waits for the busiest and each fits the cache.
+    """
+    over_batch = partial(mapped, function, rank, loops=loops)
+    return per_device(partial(_scheduled_call, over_batch) if loops else over_batch, rank, *trees)
+
+
+def per_device(function: Callable[..., T], rank: int, *trees: Any) -> T:
+    """`function(*trees)`, whose results have the same `rank` batch axes.
+
+    Where a batch axis is split over explicit mesh axes, each device runs its own images and nothing crosses devices.
     """
     leaves, structure = jax.tree.flatten(trees)
     leaves = [jnp.asarray(leaf) for leaf in leaves]
-    in_turn = loops and by_platform(cpu=True, accelerator=False)
 
     def run(function: Callable[..., T], leaves: list[Array]) -> T:
-        def over_batch(leaves: list[Array]) -> T:
-            return _mapped(lambda *one: function(*jax.tree.unflatten(structure, one)), rank, leaves, in_turn)
-
-        return (one_kernel(over_batch) if tiny else over_batch)(tied(leaves, leaves))
+        return function(*jax.tree.unflatten(structure, varying_as(leaves, leaves)))
 
     mesh = next((mesh for leaf in leaves if (mesh := jax.typeof(leaf).sharding.mesh).explicit_axes), None)
     if mesh is None:
@@ -55,44 +59,27 @@ def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = 
             return jax.sharding.auto_axes(on_device, axes=mesh.explicit_axes, out_sharding=P())(captured, leaves)
         own = [P(*(None if n == 1 else name for name, n in zip(split, leaf.shape, strict=False))) for leaf in leaves]
         specs = [P()] * len(captured), own
-        mapped = jax.shard_map(
+        on_each = jax.shard_map(
             on_device, in_specs=specs, out_specs=P(*split), axis_names=set(mesh.explicit_axes), check_vma=False
         )
-        return mapped(*jax.reshard((captured, leaves), specs))
+        return on_each(*jax.reshard((captured, leaves), specs))
 
 
-def per_image_held(function: Callable[..., T], rank: int, *trees: Any, loops: bool) -> T:
-    """`per_image` with no gradient. bfloat16 travels as bits, or a CPU would widen it all to cut out one image."""
-    leaves, structure = jax.tree.flatten(jax.lax.stop_gradient(trees))
-    narrow = [jnp.result_type(leaf) == jnp.bfloat16 for leaf in leaves]
-
-    def viewed(leaves: list[Array], dtype: Any) -> list[Array]:
-        return [leaf.view(dtype) if is_narrow else leaf for leaf, is_narrow in zip(leaves, narrow, strict=True)]
-
-    def one_image(leaves: list[Array]) -> T:
-        return function(*jax.tree.unflatten(structure, viewed(leaves, jnp.bfloat16)))
-
-    return per_image(one_image, rank, viewed(leaves, jnp.uint16), loops=loops)
-
-
-def _mesh_axis(leaves: list[Array], axis: int) -> Any:
-    """The explicit mesh axis over which a batch axis is split, if any."""
-    names = (jax.typeof(leaf).sharding.spec[axis] for leaf in leaves if leaf.ndim)
-    return next(filter(None, names), None)
-
-
-def _mapped(function: Callable[..., T], rank: int, leaves: list[Array], in_turn: bool) -> T:
+def mapped(function: Callable[..., T], rank: int, *trees: Any, loops: bool = False) -> T:
+    """`per_image`, for a caller that is on one device already and, if it `loops`, is `scheduled`."""
     if rank == 0:
-        return function(*leaves)
+        return function(*trees)
+    leaves, structure = jax.tree.flatten(trees)
     own = {place: leaf for place, leaf in enumerate(leaves) if leaf.ndim and leaf.shape[0] != 1}
     shared = {place: leaf[0] if leaf.ndim else leaf for place, leaf in enumerate(leaves) if place not in own}
 
     def one(own: dict[int, Array]) -> T:
-        return _mapped(function, rank - 1, [(shared | own)[place] for place in range(len(leaves))], in_turn)
+        inner = jax.tree.unflatten(structure, [(shared | own)[place] for place in range(len(leaves))])
+        return mapped(function, rank - 1, *inner, loops=loops)
 
     if not own:
         return jax.tree.map(lambda leaf: leaf[None], one({}))
-    return jax.lax.map(one, own) if in_turn else jax.vmap(one)(own)
+    return jax.lax.map(one, own) if loops and by_platform(cpu=True, accelerator=False) else jax.vmap(one)(own)
 
 
 def regrouped(array: Array, axes: int, *shape: int) -> Array:
@@ -109,3 +96,14 @@ def take(tree: T, index: Array) -> T:
         return leaf.at[index].get(mode="clip", wrap_negative_indices=False)
 
     return jax.tree.map(rows, tree)
+
+
+@scheduled
+def _scheduled_call(function: Callable[..., T], *trees: Any) -> T:
+    return varying_as(function(*trees), trees)
+
+
+def _mesh_axis(leaves: list[Array], axis: int) -> Any:
+    """The explicit mesh axis over which a batch axis is split, if any."""
+    names = (jax.typeof(leaf).sharding.spec[axis] for leaf in leaves if leaf.ndim)
+    return next(filter(None, names), None)

@@ -1,15 +1,14 @@
 """Trace-time checks of arguments against their annotations."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Inexact, Int, Num
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxdet._arrays.annotations import ArraySpec, alternatives, array_spec
-from jaxdet._arrays.record import Record
+from jaxdet._arrays.annotations import ArraySpec, alternatives, array_specs
+from jaxdet._arrays.record import Record, stored_fields
 
 _KINDS: dict[Any, tuple[str, tuple[str, ...]]] = {Bool: ("booleans", ("bool",)), Int: ("integers", ("integral",))}
 _NUMBERS = ("real numbers", ("integral", "real floating"))
@@ -24,6 +23,9 @@ class _Argument(NamedTuple):
     def batch(self) -> tuple[int, ...]:
         return self.array.shape[: self.array.ndim - len(self.spec.axes)]
 
+    def has_batch_axes(self, rank: int) -> bool:
+        return self.array.ndim - len(self.spec.axes) == (rank if self.spec.batched else 0)
+
 
 def conform(values: Mapping[str, Any], annotations: Mapping[str, Any]) -> dict[str, Any]:
     """Check `values`, then return them with one float type and one number of batch axes.
@@ -31,7 +33,9 @@ def conform(values: Mapping[str, Any], annotations: Mapping[str, Any]) -> dict[s
     Raises:
         ValueError: naming the argument, what was expected and what came.
     """
-    arguments = [found for name, value in values.items() for found in _arrays_in(name, value, annotations.get(name))]
+    options = [found for name, value in values.items() for found in _arrays_in(name, value, annotations.get(name))]
+    usual = next((len(own[0].batch) for own in options if len(own) == 1 and own[0].spec.batched), 0)
+    arguments = [next((one for one in own if one.has_batch_axes(usual)), own[0]) for own in options]
     _check_axes(arguments)
     rank = len(_batch_shape(arguments))
     dtype = _float_type(arguments)
@@ -46,15 +50,17 @@ def check_at_least(minimum: int, **settings: int | Sequence[Any] | None) -> None
             raise ValueError(f"{name}: expected whole numbers of at least {minimum}, got {value!r}")
 
 
-def _arrays_in(name: str, value: Any, annotation: Any) -> Iterator[_Argument]:
+def _arrays_in(name: str, value: Any, annotation: Any) -> Iterator[list[_Argument]]:
+    """Each array, in every way that its annotation lets it be read."""
     members = alternatives(annotation)
     if value is None and type(None) in members:
         return
     if isinstance(value, Record):
-        for field in dataclasses.fields(value):  # type: ignore[arg-type]
-            yield from _arrays_in(f"{name}.{field.name}", getattr(value, field.name), field.type)
-    elif spec := array_spec(annotation):
-        yield _Argument(name, _as_array(name, value, spec), spec)
+        for field, part in stored_fields(value).items():
+            yield from _arrays_in(f"{name}.{field}", part, value._annotations[field])
+    elif specs := array_specs(annotation):
+        array = _as_array(name, value, specs[0])
+        yield [_Argument(name, array, spec) for spec in specs]
     elif isinstance(members[0], type) and issubclass(members[0], Record):
         raise ValueError(f"{name}: expected {members[0].__name__}, got {type(value).__name__}")
     elif get_origin(annotation) is Literal and value not in get_args(annotation):
@@ -101,19 +107,21 @@ def _batch_shape(arguments: list[_Argument]) -> tuple[int, ...]:
 
 def _float_type(arguments: list[_Argument]) -> Any:
     """Containers follow the bare arrays, so that truth read as float64 does not widen a float32 loss."""
-    floats = [argument for argument in arguments if argument.spec.kind in (Float, Inexact)]
+    floats = [argument for argument in arguments if argument.spec.kind not in _KINDS and not argument.spec.secondary]
     voters = [argument for argument in floats if "." not in argument.name] or floats
     return jnp.float64 if any(voter.array.dtype == jnp.float64 for voter in voters) else jnp.float32
 
 
 def _converted(argument: _Argument, dtype: Any, rank: int) -> Array:
     _, array, spec = argument
-    if spec.kind not in (Bool, Num, Inexact):
+    is_of_its_kind = spec.kind is not Float or jnp.issubdtype(array.dtype, jnp.floating)
+    if spec.kind is not Bool and not (spec.uncast and is_of_its_kind):
         array = array.astype(jnp.int32 if spec.kind is Int else dtype)
     return jnp.expand_dims(array, range(rank - len(argument.batch))) if spec.batched else array
 
 
 def _rebuilt(name: str, value: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(value, Record):
-        return value.replace(**{key: _rebuilt(f"{name}.{key}", part, arrays) for key, part in vars(value).items()})
+        fields = stored_fields(value)
+        return value.replace(**{key: _rebuilt(f"{name}.{key}", part, arrays) for key, part in fields.items()})
     return arrays.get(name, value)

@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array
 
 from jaxdet._arrays.platform import by_platform
@@ -13,22 +12,35 @@ from jaxdet._arrays.platform import by_platform
 T = TypeVar("T")
 
 
-def tied(tree: T, data: Any) -> T:
+def varying_as(tree: T, data: Any) -> T:
     """`tree` unchanged, but varying from device to device wherever any of `data` does."""
     manual = jax.sharding.get_abstract_mesh().manual_axes
     if not manual:
         return tree
-    varying = frozenset().union(*(_varying(leaf) for leaf in jax.tree.leaves(data)))
-    return jax.tree.map(lambda leaf: jax.lax.pcast(leaf, tuple(varying - _varying(leaf)), to="varying"), tree)
+    varying = frozenset().union(*(varying_over(leaf) for leaf in jax.tree.leaves(data)))
+    return jax.tree.map(lambda leaf: jax.lax.pcast(leaf, tuple(varying - varying_over(leaf)), to="varying"), tree)
 
 
-def _varying(array: Array) -> frozenset[str]:
+def varying_over(array: Array) -> frozenset[str]:
+    """The axes of a caller's `shard_map` along which it differs from device to device."""
     return jax.typeof(array).manual_axis_type.varying
 
 
-def while_loop(condition: Callable[[T], Array], body: Callable[[T], T], start: T, *, data: Any) -> T:
-    """`lax.while_loop` from a `start` that may hold constants. `data` is what the body reads."""
-    return jax.lax.while_loop(condition, lambda state: tied(body(state), data), tied(start, data))
+def while_loop(condition: Callable[[T], Array], body: Callable[[T], T], start: T, *, data: Any, steps: int = 1) -> T:
+    """`lax.while_loop` from a `start` that may hold constants. `data` is what the body reads.
+
+    Each test of the condition makes the host wait for an accelerator, so that takes so many `steps` between tests.
+    The body must then leave a finished state as it is.
+    """
+    steps = by_platform(cpu=1, accelerator=steps)
+
+    def step(state: T) -> T:
+        return varying_as(body(state), data)
+
+    def trip(state: T) -> T:
+        return step(state) if steps == 1 else jax.lax.fori_loop(0, steps, lambda _, state: step(state), state)
+
+    return jax.lax.while_loop(condition, trip, varying_as(start, data))
 
 
 def for_blocks(count: Array, size: int, body: Callable[[Array, T], T], start: T, *, data: Any) -> T:
@@ -39,19 +51,3 @@ def for_blocks(count: Array, size: int, body: Callable[[Array, T], T], start: T,
         (jnp.int32(0), start),
         data=data,
     )[1]
-
-
-def one_kernel(function: Callable[..., T]) -> Callable[..., T]:
-    """Ask XLA to compile a loop of many tiny steps into one CPU kernel, and not to dispatch each step by itself.
-
-    This is the mark that XLA gives its own smallest loops. Such a kernel cannot call a library, so the function must
-    not sort, scatter, call `top_k` or reduce floats.
-    """
-
-    def hinted(*arguments: Any) -> T:
-        return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
-
-    # With several devices, XLA's partitioner may put traffic between them inside, unless each runs by itself.
-    mesh = jax.sharding.get_abstract_mesh()
-    alone = jax.device_count() == 1 or (not mesh.empty and mesh.are_all_axes_manual)
-    return by_platform(cpu=hinted if alone else function, accelerator=function)

@@ -1,26 +1,47 @@
-"""The one place where the platform matters: sizes of work, never logic."""
+"""Schedules: how work is cut up for a CPU, and how for an accelerator."""
 
+import functools
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, cast, get_args
 
 import jax
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 Platform = Literal["cpu", "gpu", "cuda", "rocm", "tpu"]
 
 _target = jax.make_user_context(None)  # Part of the key of jit's cache.
 
 
 def tuned_for(platform: Platform) -> AbstractContextManager[None]:
-    """Within this context, choose block sizes for `platform` and not for JAX's default back end.
+    """Within this context, use the schedule of `platform` wherever the code runs.
 
-    Results are the same either way. Use it to export for another kind of device, or to run on the CPU of a GPU machine.
+    Results are the same on either schedule, and a program gets that of the platform it is compiled or exported for. So
+    this is needed only to try an accelerator's schedule on a CPU.
     """
     if platform not in get_args(Platform):
         raise ValueError(f"platform: expected one of {', '.join(get_args(Platform))}, got {platform!r}")
-    return _target(platform)
+    return _target("cpu" if platform == "cpu" else "gpu")
+
+
+def scheduled(function: F) -> F:
+    """Let `function` use `by_platform`. It is traced for both schedules, and compiling keeps the one that applies."""
+
+    @functools.wraps(function)
+    def on_either(*args: Any, **kwargs: Any) -> Any:
+        def on(platform: Platform) -> Any:
+            with tuned_for(platform):
+                return function(*args, **kwargs)
+
+        if _target.value:
+            return function(*args, **kwargs)
+        return jax.lax.platform_dependent(cpu=lambda: on("cpu"), default=lambda: on("gpu"))
+
+    return cast(F, on_either)
 
 
 def by_platform(*, cpu: T, accelerator: T) -> T:
-    """Pick a block size. A CPU wants blocks that fit its cache; an accelerator pays for every trip of a loop."""
-    return cpu if (_target.value or jax.default_backend()) == "cpu" else accelerator
+    """Pick a size of work. A CPU wants blocks that fit its cache; an accelerator pays for every trip of a loop."""
+    assert _target.value, "by_platform belongs inside a `scheduled` function"
+    return cpu if _target.value == "cpu" else accelerator

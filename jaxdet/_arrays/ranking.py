@@ -1,20 +1,21 @@
 """The k largest of an array. Ties go to the lower index."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdet._arrays.batching import per_image, take
-from jaxdet._arrays.checks import check_at_least
-from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.loops import tied
-from jaxdet._arrays.numerics import count, indices, masked, ordered_bits
+from jaxdet._arrays.batching import take
+from jaxdet._arrays.loops import varying_as
+from jaxdet._arrays.numerics import count, indices, ordered_bits
 from jaxdet._arrays.platform import by_platform
 
-_TILE = 32
+_SELECTED_AT_ONCE = 16  # For a larger k, an accelerator sorts the whole row.
+_QUICK_TO_SORT = 8192
 
 
 def ranking_key(scores: Array, eligible: Array) -> Array:
@@ -23,30 +24,55 @@ def ranking_key(scores: Array, eligible: Array) -> Array:
     return jnp.where(eligible, scores, -jnp.inf)
 
 
+def max_with_index(values: Array, index: Int[Array, "..."], *flags: Bool[Array, "..."], axis: int = 0) -> Any:
+    """The largest value along an axis, the lowest `index` that goes with it, and whether any of each flag is set.
+
+    It is one reduction, so what feeds it is computed once and never stored. No value may be NaN.
+    """
+
+    def better(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Array, ...]:
+        first = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
+        return (
+            jax.lax.select(first, a[0], b[0]),
+            jax.lax.select(first, a[1], b[1]),
+            *map(jax.lax.bitwise_or, a[2:], b[2:]),
+        )
+
+    operands = varying_as(tuple(jnp.broadcast_arrays(values, index, *flags)), (values, index, flags))
+    start = np.array(-np.inf, values.dtype), np.int32(np.iinfo(np.int32).max), *(np.False_ for _ in flags)
+    return jax.lax.reduce(operands, start, better, (axis,))
+
+
 def top_k(keys: Float[Array, " n"], k: int) -> tuple[Float[Array, " k"], Int[Array, " k"]]:
     """The best keys, best first, and their places.
 
-    They lie in the k best whole tiles or in the remainder, so a CPU ranks no others.
+    They lie in the k best whole tiles or in the remainder, so no others are ranked.
     """
-    if 0 < 5 * k * _TILE < len(keys) and by_platform(cpu=True, accelerator=False):
-        whole = len(keys) - len(keys) % _TILE
-        tiles = keys[:whole].reshape(-1, _TILE)
+    if (tile := _tile(len(keys), k)) > 1:
+        whole = len(keys) - len(keys) % tile
+        tiles = keys[:whole].reshape(-1, tile)
         chosen = jnp.sort(top_k(tiles.max(1), k)[1], stable=False)
         best, places = top_k(jnp.concatenate([take(tiles, chosen).ravel(), keys[whole:]]), k)
-        return best, take(jnp.append(chosen, len(tiles)), places // _TILE) * _TILE + places % _TILE
+        return best, take(jnp.append(chosen, len(tiles)), places // tile) * tile + places % tile
     # A barrier keeps XLA from turning this into a full sort. One round both results crashes its partitioner.
     best, places = map(jax.lax.optimization_barrier, jax.lax.top_k(keys, k))
     return best, places
 
 
+def _tile(n: int, k: int) -> int:
+    on_cpu = 32 if 0 < 5 * k * 32 < n else 1
+    sorts_much = k > _SELECTED_AT_ONCE and n > _QUICK_TO_SORT
+    return by_platform(cpu=on_cpu, accelerator=math.isqrt(n // k) if sorts_much else 1)
+
+
 def largest(values: Float[Array, " n"], eligible: Bool[Array, " n"], k: Int[Array, ""]) -> Bool[Array, " n"]:
     """A mask of exactly the `k` largest eligible values, as in `best_k` but for a `k` that depends on the data.
 
-    It finds the k-th value a bit at a time, which on a CPU is many times faster than sorting.
+    It finds the k-th value a digit at a time, and sorts nothing.
     """
     unsigned = jnp.dtype(f"uint{8 * values.itemsize}")
     sign = unsigned.type(1 << (8 * values.itemsize - 1))
-    keys = ordered_bits(ranking_key(values, eligible)).view(unsigned) ^ sign
+    keys = jax.lax.optimization_barrier(ordered_bits(ranking_key(values, eligible)).view(unsigned) ^ sign)
     kth = _greatest(lambda bound: count(keys >= bound) >= k, unsigned, 8 * keys.itemsize, keys)
     above, level = keys > kth, eligible & (keys == kth)
     spare, place = k - count(above), indices(len(keys))
@@ -54,30 +80,13 @@ def largest(values: Float[Array, " n"], eligible: Bool[Array, " n"], k: Int[Arra
     return above | (level & (place < end))
 
 
-@compiled
-def best_k(
-    values: Float[Array, "*#batch N"], k: int, *, eligible: Bool[Array, "*#batch N"] | None = None
-) -> Bool[Array, "*batch N"]:
-    """A mask of the `k` largest eligible values, or of all if fewer. Ties go to the lower index, and NaN loses.
-
-    >>> jaxdet.best_k(jnp.array([3, 9, 3, 5]), 2, eligible=jnp.array([True, True, True, False])).tolist()
-    [True, True, False, False]
-    """
-    check_at_least(1, k=k)
-
-    def one_image(keys: Array) -> Array:
-        best, places = top_k(keys, min(k, len(keys)))
-        return (keys > best[-1:]) | ((keys == best[-1:]) & (indices(len(keys)) <= places[-1:]) & (keys > -jnp.inf))
-
-    keys = ranking_key(jax.lax.stop_gradient(values), masked(~jnp.isnan(values), eligible))
-    return per_image(one_image, values.ndim - 1, keys)
-
-
 def _greatest(holds: Callable[[Array], Array], dtype: Any, bits: int, data: Array) -> Array:
     """The greatest number of so many bits for which `holds`, which is true up to some number and false after it."""
+    width = by_platform(cpu=1, accelerator=4)
 
-    def try_bit(found: Array, bit: Array) -> tuple[Array, None]:
-        return jnp.where(holds(found | bit), found | bit, found), None
+    def next_digit(found: Array, digits: Array) -> tuple[Array, None]:
+        return jnp.where(jax.vmap(holds)(found | digits), found | digits, found).max(), None
 
-    powers = jnp.array([1 << bit for bit in reversed(range(bits))], dtype)
-    return jax.lax.scan(try_bit, tied(jnp.zeros((), dtype), data), powers)[0]
+    digits = [[digit << shift for digit in range(1, 1 << width)] for shift in reversed(range(0, bits, width))]
+    start = varying_as(jnp.zeros((), dtype), data)
+    return jax.lax.scan(next_digit, start, jnp.array(digits, dtype))[0] if digits else start

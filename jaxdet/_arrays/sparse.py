@@ -4,45 +4,47 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxdet._arrays.batching import take
+from jaxdet._arrays.batching import mapped, take
 from jaxdet._arrays.loops import for_blocks
-from jaxdet._arrays.numerics import count, indices, true_first
-from jaxdet._arrays.platform import by_platform
+from jaxdet._arrays.numerics import count, indices, masked, true_first
 
 T = TypeVar("T")
 
 
-def for_rows(wanted: Bool[Array, " n"], size: int, body: Callable[[Array, T], T], start: T, *, data: Any) -> T:
-    """Fold `body(rows, state)` over the wanted rows' numbers, `size` at a time and from the last block to the first.
+def for_rows(wanted: Bool[Array, " n"], size: int, body: Callable[[Array, Array, T], T], start: T, *, data: Any) -> T:
+    """Fold `body(rows, real, state)` over the wanted rows' numbers, `size` at a time and from the last block on.
 
-    The first row fills up its block, so `body` must not mind seeing a row twice. `data` is what it reads.
+    `real` is false for the rows that only fill up a block. Where one block holds every row, there is no loop. `data`
+    is what the body reads.
     """
-    order, total, size = true_first(wanted), count(wanted), min(size, len(wanted))
+    if not (size and len(wanted)):
+        return start
+    if size >= len(wanted):
+        return body(indices(len(wanted)), wanted, start)
+    order, found = true_first(wanted), count(wanted)
 
     def next_block(offset: Array, state: T) -> T:
-        return body(take(order, total - offset - size + indices(size)), state)
+        places = found - offset - size + indices(size)
+        return body(take(order, places), places >= 0 if size > 1 else jnp.ones(1, bool), state)
 
-    return for_blocks(total, size, next_block, start, data=(wanted, data)) if size else start
-
-
-def with_rows(start: T, wanted: Bool[Array, " n"], function: Callable[..., T], *trees: Any, block: int) -> T:
-    """`start`, with each wanted row replaced by `function` of that row of `trees`. A CPU takes a `block` at a time."""
-
-    def replaced(rows: Array, done: T) -> T:
-        results = function(*take(trees, rows))
-        return jax.tree.map(lambda old, new: old.at[rows].set(new, wrap_negative_indices=False), done, results)
-
-    return for_rows(wanted, by_platform(cpu=block, accelerator=len(wanted)), replaced, start, data=(start, trees))
+    return for_blocks(found, size, next_block, start, data=(wanted, data))
 
 
-def on_fewer_rows(function: Callable[[Array], T], wanted: Bool[Array, " n"], *, least: int) -> T:
-    """`function(rows)` for work that needs all the wanted rows at once. They come first, and others may follow.
+def map_wanted(function: Callable[..., T], wanted: Bool[Array, " n"], size: int, *trees: Any, data: Any) -> T:
+    """`function` of each wanted row of `trees`, `size` at a time, and zeros for the others."""
 
-    A CPU compiles it for `least` rows, eight times as many and so on, and runs the smallest that holds them.
-    """
-    n, order = len(wanted), true_first(wanted)
-    sizes = [size for power in range(n.bit_length()) if (size := least * 8**power) < by_platform(cpu=n, accelerator=0)]
-    branches = [lambda size=size: function(order[:size]) for size in (*sizes, n)]
-    return jax.lax.switch(sum((count(wanted) > size).astype(order.dtype) for size in sizes), branches)
+    def on_block(rows: Array) -> T:
+        return mapped(function, 1, *take(trees, rows))
+
+    if size >= len(wanted) > 0:
+        return jax.tree.map(lambda leaf: masked(leaf, wanted), mapped(function, 1, *trees))
+
+    def write(rows: Array, _: Array, done: T) -> T:  # A filler is a second copy of the first wanted row.
+        return jax.tree.map(lambda old, new: old.at[rows].set(new, wrap_negative_indices=False), done, on_block(rows))
+
+    shapes = jax.eval_shape(on_block, indices(1))
+    start = jax.tree.map(lambda leaf: jnp.zeros((len(wanted), *leaf.shape[1:]), leaf.dtype), shapes)
+    return for_rows(wanted, size, write, start, data=(trees, data))

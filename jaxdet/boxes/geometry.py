@@ -9,6 +9,8 @@ from jaxdet._arrays.compiled import compiled
 Corners = tuple[Array, ...]
 """x1, y1, x2 and y2 as four arrays, the form in which XLA vectorises over boxes."""
 Boxes = Float[Array, "*batch 4"] | Corners
+InImages = Float[Array, "*#batch N 4"] | Float[Array, "4"]
+"""Each image's boxes, or a single box."""
 
 
 def corners(boxes: Boxes) -> Corners:
@@ -57,10 +59,10 @@ def has_nan(boxes: Boxes) -> Bool[Array, " *batch"]:
     return x1 | y1 | x2 | y2
 
 
-def per_corner(size: ImageSize) -> Float[Array, "*batch 1 4"]:
-    """`(height, width)` as `(width, height, width, height)`, ready to meet `[..., N, 4]` boxes."""
-    pair = jnp.asarray(size)[..., None, ::-1]
-    return jnp.concatenate([pair, pair], axis=-1)
+def per_corner(size: ImageSize, boxes: Array) -> Array:
+    """`(height, width)` as `(width, height, width, height)`, ready to meet `[..., N, 4]` boxes or a single one."""
+    pair = jnp.asarray(size)[..., ::-1]
+    return jnp.expand_dims(jnp.concatenate([pair, pair], axis=-1), range(pair.ndim - 1, boxes.ndim - 1))
 
 
 @compiled
@@ -74,36 +76,36 @@ def box_area(boxes: Float[Array, "*#batch 4"]) -> Float[Array, " *batch"]:
 
 
 @compiled
-def clip_boxes(boxes: Float[Array, "*#batch N 4"], image_size: ImageSize) -> Float[Array, "*batch N 4"]:
+def clip_boxes(boxes: InImages, image_size: ImageSize) -> InImages:
     """Cut `[..., N, 4]` boxes at the edges of an image of `(height, width)`.
 
     >>> jaxdet.clip_boxes(jnp.array([[-1, 5, 30, 30]]), (10, 20))
     Array([[ 0.,  5., 20., 10.]], dtype=float32)
     """
-    return jnp.clip(boxes, 0, per_corner(image_size))
+    return jnp.clip(boxes, 0, per_corner(image_size, boxes))
 
 
 @compiled
-def scale_boxes(boxes: Float[Array, "*#batch N 4"], factors: ImageSize) -> Float[Array, "*batch N 4"]:
+def scale_boxes(boxes: InImages, factors: ImageSize) -> InImages:
     """Follow a resize that multiplies the image's `(height, width)` by `factors`.
 
     >>> jaxdet.scale_boxes(jnp.array([[1, 1, 2, 2]]), (10, 2))
     Array([[ 2., 10.,  4., 20.]], dtype=float32)
     """
-    return boxes * per_corner(factors)
+    return boxes * per_corner(factors, boxes)
 
 
 @compiled
-def normalize_boxes(boxes: Float[Array, "*#batch N 4"], image_size: ImageSize) -> Float[Array, "*batch N 4"]:
+def normalize_boxes(boxes: InImages, image_size: ImageSize) -> InImages:
     """From pixels to fractions of the image. It suits every format but `yxyx`.
 
     >>> jaxdet.normalize_boxes(jnp.array([[5, 5, 20, 10]]), (10, 20))
     Array([[0.25, 0.5 , 1.  , 1.  ]], dtype=float32)
     """
-    return boxes / per_corner(image_size)
+    return boxes / per_corner(image_size, boxes)
 
 
 @compiled
-def denormalize_boxes(boxes: Float[Array, "*#batch N 4"], image_size: ImageSize) -> Float[Array, "*batch N 4"]:
+def denormalize_boxes(boxes: InImages, image_size: ImageSize) -> InImages:
     """From fractions of the image to pixels: the inverse of `normalize_boxes`."""
     return scale_boxes(boxes, image_size)

@@ -1,7 +1,7 @@
 """The IoU family.
 
 Each function compares boxes elementwise and broadcasts. None uses an epsilon, so the result does not depend on
-the unit; 0 / 0 is 0.
+the unit; 0 / 0 is 0. `iou` and `ioa` round alike on every device, so a threshold decides alike too.
 """
 
 import math
@@ -12,8 +12,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import larger, odd_series, safe_divide, smaller
-from jaxdet.boxes.geometry import Corners, area, centres, corners, extent, has_nan, sides
+from jaxdet._arrays.numerics import exact_divide, safe_divide
+from jaxdet._cpu.series import slant
+from jaxdet.boxes.geometry import Corners, area, centres, corners, extent, sides
 
 Overlap = Callable[[Array, Array], Array]
 """Any elementwise comparison of boxes."""
@@ -37,7 +38,7 @@ def ioa(a: Float[Array, "*#batch 4"], b: Float[Array, "*#batch 4"]) -> Float[Arr
     Array(1., dtype=float32)
     """
     part, whole = corners(a), corners(b)
-    return jnp.where(has_nan(whole), jnp.nan, safe_divide(_intersection(part, whole), area(part)))
+    return exact_divide(_intersection(part, whole), area(part))
 
 
 @compiled
@@ -66,7 +67,7 @@ def ciou(a: Float[Array, "*#batch 4"], b: Float[Array, "*#batch 4"]) -> Float[Ar
     constant in the gradient.
     """
     pair = corners(a), corners(b)
-    overlap, v = _iou(*pair), 4 / math.pi**2 * (_slant(*sides(pair[0])) - _slant(*sides(pair[1]))) ** 2
+    overlap, v = _iou(*pair), 4 / math.pi**2 * (slant(*sides(pair[0])) - slant(*sides(pair[1]))) ** 2
     alpha = jax.lax.stop_gradient(safe_divide(v, extent(overlap, jnp.ones_like(v)) + v))
     return overlap - _remoteness(*pair) - alpha * v
 
@@ -89,24 +90,24 @@ def iou_matrix(
 
 
 def _iou(a: Corners, b: Corners) -> Array:
-    return safe_divide(_intersection(a, b), _union(a, b))
+    return exact_divide(_intersection(a, b), _union(a, b))
 
 
 def _intersection(a: Corners, b: Corners) -> Array:
-    """It may drop a NaN in `b`, which the areas then carry."""
-    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = a, b
-    return extent(larger(ax1, bx1), smaller(ax2, bx2)) * extent(larger(ay1, by1), smaller(ay2, by2))
+    return area((*map(jnp.maximum, a[:2], b[:2]), *map(jnp.minimum, a[2:], b[2:])))
 
 
 def _union(a: Corners, b: Corners) -> Array:
-    return area(a) + area(b) - _intersection(a, b)
+    """A compiler may fuse a product into a sum, and round less, in one kernel and not in another. `abs` prevents it."""
+    return abs(area(a)) + abs(area(b)) - abs(_intersection(a, b))
 
 
 def _hull(a: Corners, b: Corners) -> tuple[Array, Array]:
     """The sides of the smallest box round all the corners, so that it holds an inverted box too."""
 
     def span(a1: Array, a2: Array, b1: Array, b2: Array) -> Array:
-        return larger(larger(a1, a2), larger(b1, b2)) - smaller(smaller(a1, a2), smaller(b1, b2))
+        high = jnp.maximum(jnp.maximum(a1, a2), jnp.maximum(b1, b2))
+        return high - jnp.minimum(jnp.minimum(a1, a2), jnp.minimum(b1, b2))
 
     return span(*a[::2], *b[::2]), span(*a[1::2], *b[1::2])
 
@@ -114,16 +115,3 @@ def _hull(a: Corners, b: Corners) -> tuple[Array, Array]:
 def _remoteness(a: Corners, b: Corners) -> Array:
     (ax, ay), (bx, by), (width, height) = centres(a), centres(b), _hull(a, b)
     return safe_divide((ax - bx) ** 2 + (ay - by) ** 2, width**2 + height**2)
-
-
-@jax.custom_jvp
-def _slant(width: Array, height: Array) -> Array:
-    """atan(w / h) − π/4, by way of half that angle, whose tangent is at most 0.42. A point has w / h = 0."""
-    tangent = 2 * safe_divide(width, width + height) - 1
-    return 2 * odd_series(tangent / (1 + jnp.sqrt(1 + tangent**2)), -1, 0.76)
-
-
-@_slant.defjvp
-def _slant_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    (width, height), (wider, higher) = primals, tangents
-    return _slant(width, height), safe_divide(height * wider - width * higher, width**2 + height**2)

@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Num
 
-from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.annotations import Scalar, Secondary, Uncast
 from jaxdet._arrays.batching import per_image
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.random import Keys, image_keys
 from jaxdet.boxes.geometry import box_area, clip_boxes, corners
 from jaxdet.structures.truth import GroundTruth
 
-Images = Num[Array, "*#batch H W D"]
+Images = Secondary[Uncast[Num[Array, "*#batch H W D"]]]
 
 
 @compiled
@@ -95,7 +95,7 @@ def random_crop(
 @compiled
 def random_color(
     key: Keys,
-    images: Num[Array, "*#batch H W 3"],
+    images: Secondary[Uncast[Num[Array, "*#batch H W 3"]]],
     *,
     brightness: Scalar = 0.2,
     contrast: Scalar = 0.2,

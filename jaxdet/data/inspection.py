@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxdet._arrays.numerics import count
 from jaxdet.data.dataset import Dataset
-from jaxdet.structures.assignment import Matcher
+from jaxdet.matchers.assignment import Matcher
 from jaxdet.structures.candidates import Anchors, Candidates
 from jaxdet.structures.ragged import slots_for
 from jaxdet.structures.truth import GroundTruth

@@ -1,1 +1,1 @@
-"""One detector family a file: its loss and its decoding, and no network."""
+"""One detector family a file: its loss and its decoding, and no network. Each file uses public names alone."""

@@ -1,39 +1,30 @@
 """DETR (Carion et al. 2020) and its descendants. Predicted `boxes` are `(cx, cy, w, h)` as fractions of the image."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdet._arrays.annotations import ImageSize, Scalar
-from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import count, masked, one_hot
-from jaxdet.boxes.formats import convert_boxes
-from jaxdet.boxes.geometry import denormalize_boxes, normalize_boxes
-from jaxdet.boxes.overlap import giou, iou
-from jaxdet.coders import Rows
-from jaxdet.losses.elementwise import smooth_l1_loss
-from jaxdet.losses.softmax import (
-    SoftmaxWeights,
-    softmax_losses,
+from jaxdet import (
+    Candidates,
+    GroundTruth,
+    HungarianMatcher,
+    Loss,
+    Matcher,
+    Target,
+    Term,
+    compiled,
+    convert_boxes,
+    denormalize_boxes,
+    giou,
+    iou,
+    normalize_boxes,
+    smooth_l1_loss,
+    softmax_loss,
     softmax_scores,
-    softmax_weights,
-)
-from jaxdet.losses.steps import (
-    CandidateMask,
-    ImageWeights,
-    check_class_weights,
-    finish,
-    in_play,
-    sum_of,
+    stack_layers,
     supervise,
-    weighted,
 )
-from jaxdet.matchers.hungarian import HungarianMatcher
-from jaxdet.structures.assignment import Matcher
-from jaxdet.structures.loss import Loss, Term
-from jaxdet.structures.truth import GroundTruth
+from jaxdet.typing import Boxes, CandidateMask, ClassLoss, ImageSize, ImageWeights, Scalar, Scores, SoftmaxWeights
 
 QueryLogits = Float[Array, "*#batch N columns"]
 
@@ -41,14 +32,14 @@ QueryLogits = Float[Array, "*#batch N columns"]
 @compiled
 def detr_loss(
     logits: QueryLogits,
-    boxes: Rows,
+    boxes: Boxes,
     truth: GroundTruth,
     *,
     image_size: ImageSize,
     aux_logits: Float[Array, "*#batch L N columns"] | None = None,
     aux_boxes: Float[Array, "*#batch L N 4"] | None = None,
     matcher: Matcher = HungarianMatcher(),
-    class_loss: Callable[[Array, Array], Array] | None = None,
+    class_loss: ClassLoss | None = None,
     iou_targets: bool = False,
     no_object_weight: Scalar = 0.1,
     classification_weight: Scalar = 1.0,
@@ -58,77 +49,67 @@ def detr_loss(
     class_weights: SoftmaxWeights = None,
     image_weights: ImageWeights = None,
 ) -> Loss:
-    """The set loss: `classification`, `l1` and `giou`, and the same as `aux0/...` and so on for earlier decoder layers.
+    """The set loss, `Σ −log p + Σ₊ (5·‖b − b*‖₁ + 2·(1 − GIoU))`: the terms `classification`, `l1` and `giou`.
 
-    The softmax term is divided by its summed weights. The others are divided by the number of objects, or of positives
-    where groups of queries make those more. The assignment and the counts are the last layer's.
+    Earlier decoder layers add the same as `aux0/...` and so on. The softmax term is divided by its summed weights. The
+    others are divided by the number of objects, or of positives where groups of queries make those more.
 
     Args:
         logits: `[..., N, C+1]` with background last or, with a `class_loss`, `[..., N, C]`.
         boxes: `[..., N, 4]`, in 0..1.
         truth: boxes in the unit of `image_size`.
         image_size: `(height, width)`, or `[..., 2]`.
-        aux_logits: `[..., L, N, ·]`, and so `aux_boxes`. Each layer is matched on its own, and all in one call, in
-            which the matcher sees the layers as one more batch axis at the front.
+        aux_logits: `[..., L, N, ·]`, the earlier layers'. Each is matched on its own, and all in one call, in which
+            the matcher sees the layers as one more batch axis at the front.
+        aux_boxes: `[..., L, N, 4]`, their boxes.
         matcher: any that needs no anchors. `HungarianMatcher(groups=...)` gives query groups.
         class_loss: `None` for the softmax, or an elementwise sigmoid loss of `(logits, targets)` such as `focal_loss`.
         iou_targets: a positive's class target is its IoU, held constant, as `varifocal_loss` and its kin expect.
         no_object_weight: the weight of background in the softmax term.
-        classification_weight: the weight of that term, and so `l1_weight` and `giou_weight`.
-        mask: `[..., N]`, false for queries to leave out.
-        class_weights: `[..., C]`.
-        image_weights: `[...]`.
+        classification_weight: the weight of `classification`.
+        l1_weight: the weight of `l1`.
+        giou_weight: the weight of `giou`.
+        mask: `[..., N]`, false for candidates to leave out.
+        class_weights: `[..., C]`, or `[..., C+1]` to weigh the background too.
+        image_weights: `[...]`. An image of weight k counts as k copies.
     """
-    truth, mask = in_play(truth, mask, image_weights, boxes.shape[-2])
     layered = aux_logits is not None or aux_boxes is not None
     if layered:
-        logits, boxes = _with_layers("logits", logits, aux_logits), _with_layers("boxes", boxes, aux_boxes)
-        shared = truth, mask, image_size, class_weights, image_weights
-        truth, mask, image_size, class_weights, image_weights = jax.tree.map(lambda leaf: leaf[None], shared)
-    logits, boxes = masked(logits, mask), masked(boxes, mask)
+        logits, boxes = stack_layers((logits, boxes), (aux_logits, aux_boxes))
     corners, scores = detr_decode(logits, boxes, image_size=image_size, softmax=class_loss is None)
-    assignment, target = supervise(matcher, truth, boxes=corners, scores=scores, mask=mask, image_size=image_size)
+    candidates = Candidates(boxes=corners, scores=scores, mask=mask, image_size=image_size)
+    matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
+    if iou_targets:
+        matched = matched.with_quality(iou(corners, matched.assignment.gather(matched.truth).boxes))
 
-    classes, counted = scores.shape[-1], assignment.positive | assignment.negative
-    wanted = jax.lax.stop_gradient(iou(corners, target.boxes)) if iou_targets else assignment.quality
-    objects = jnp.maximum(count(truth.countable), count(assignment.positive))
-    if class_loss is None:
-        weights = softmax_weights(class_weights, target, classes)
-        weights *= jnp.where(target.mask, 1, no_object_weight)
-        losses, normalizer = weights * softmax_losses(logits, target, wanted, None), sum_of(weights, counted)
-    else:
-        check_class_weights(class_weights, classes)
-        targets = jnp.where(one_hot(target.labels, classes), wanted[..., None], 0)
-        losses, normalizer = weighted(class_loss(logits, targets), class_weights).sum(-1), objects
-    errors = boxes - convert_boxes(normalize_boxes(target.boxes, image_size), "xyxy", "cxcywh")
-    parts = {
-        "classification": Term(sum_of(losses, counted), normalizer, classification_weight),
-        "l1": Term(sum_of(smooth_l1_loss(errors, 0, beta=0).sum(-1), target.mask), objects, l1_weight),
-        "giou": Term(sum_of(1 - giou(corners, target.boxes), target.mask), objects, giou_weight),
-    }
-    loss = finish(parts, assignment, truth, classes=classes, predictions=(logits, boxes), image_weights=image_weights)
-    return _by_layer(loss, len(boxes)) if layered else loss
+    def softmax_term(target: Target, logits: Array) -> tuple[Array, Array]:
+        weight = target.weight * jnp.where(target.positive, 1, no_object_weight)
+        return weight * softmax_loss(logits, target.label, target.quality), weight
+
+    def box_terms(target: Target, box: Array) -> tuple[Array, Array]:
+        wanted = normalize_boxes(target.box, target.image_size)
+        l1 = smooth_l1_loss(box, convert_boxes(wanted, "xyxy", "cxcywh"), beta=0).sum()
+        return l1, 1 - giou(convert_boxes(box, "cxcywh", "xyxy"), wanted)
+
+    objects = jnp.maximum(matched.objects, matched.positives)
+    classes = (
+        (matched.over_classes(class_loss, logits), objects)
+        if class_loss
+        else matched.over_candidates(softmax_term, logits)
+    )
+    l1, apart = matched.over_positives(box_terms, boxes)
+    loss = matched.loss(
+        classification=Term(*classes, classification_weight),
+        l1=Term(l1, objects, l1_weight),
+        giou=Term(apart, objects, giou_weight),
+    )
+    return loss.by_layer() if layered else loss
 
 
 @compiled
 def detr_decode(
-    logits: QueryLogits, boxes: Rows, *, image_size: ImageSize, softmax: bool = True
-) -> tuple[Rows, Float[Array, "*batch N C"]]:
+    logits: QueryLogits, boxes: Boxes, *, image_size: ImageSize, softmax: bool = True
+) -> tuple[Boxes, Scores]:
     """Boxes in pixels and class probabilities, for `postprocess(iou_threshold=None)`. Without `softmax`, sigmoids."""
     scores = softmax_scores(logits) if softmax else jax.nn.sigmoid(logits)
     return denormalize_boxes(convert_boxes(boxes, "cxcywh", "xyxy"), image_size), scores
-
-
-def _with_layers(name: str, last: Array, earlier: Array | None) -> Array:
-    """All layers along a new first axis, against which a fixed assignment of the batch's own shape broadcasts."""
-    if earlier is None:
-        raise ValueError(f"aux_{name}: expected it along with the other aux argument, got None")
-    return jnp.stack(jnp.broadcast_arrays(*jnp.unstack(earlier, axis=-3), last))
-
-
-def _by_layer(loss: Loss, layers: int) -> Loss:
-    def layer(number: int) -> Loss:
-        return jax.tree.map(lambda leaf: leaf[number] if jnp.ndim(leaf) else leaf, loss)
-
-    last, earlier = layer(-1), Loss.combine(**{f"aux{number}": layer(number) for number in range(layers - 1)})
-    return last.replace(parts={**last.parts, **earlier.parts})

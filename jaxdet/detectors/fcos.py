@@ -4,43 +4,46 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax.lax import stop_gradient
+from jaxtyping import Array
 
-from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import count, masked, safe_divide
-from jaxdet.boxes.geometry import corners
-from jaxdet.boxes.overlap import Overlap, giou
-from jaxdet.coders import Coder, DistanceCoder, Rows
-from jaxdet.losses.columns import widened
-from jaxdet.losses.elementwise import focal_loss, iou_loss
-from jaxdet.losses.logistic import cross_entropy, odds
-from jaxdet.losses.sigmoid import Logits, sigmoid_losses
-from jaxdet.losses.steps import (
-    CandidateMask,
-    ClassWeights,
-    ImageWeights,
-    finish,
-    flat,
-    in_play,
-    one_column,
-    sum_of,
+from jaxdet import (
+    Candidates,
+    Coder,
+    DistanceCoder,
+    FCOSMatcher,
+    GroundTruth,
+    LazyScores,
+    Loss,
+    Matcher,
+    Target,
+    Term,
+    compiled,
+    focal_loss,
+    giou,
+    sigmoid_loss,
     supervise,
 )
-from jaxdet.matchers.fcos import FCOSMatcher
-from jaxdet.structures.assignment import Matcher
-from jaxdet.structures.candidates import AnyAnchors
-from jaxdet.structures.loss import Loss, Term
-from jaxdet.structures.truth import GroundTruth
+from jaxdet.typing import (
+    AnyAnchors,
+    Boxes,
+    CandidateMask,
+    ClassWeights,
+    Column,
+    Deltas,
+    ImageWeights,
+    Logits,
+    Overlap,
+    Scalar,
+    Scores,
+)
 
-_compiled = partial(compiled, refine=one_column("centerness", like="distances"))
 
-
-@_compiled
+@compiled
 def fcos_loss(
     logits: Logits,
-    distances: Rows,
-    centerness: Float[Array, "*#batch N"],
+    distances: Deltas,
+    centerness: Column,
     anchors: AnyAnchors,
     truth: GroundTruth,
     *,
@@ -50,62 +53,61 @@ def fcos_loss(
     alpha: Scalar = 0.25,
     gamma: Scalar = 2.0,
     box_weight: Scalar = 1.0,
+    weigh_by_centerness: bool = False,
     mask: CandidateMask = None,
     class_weights: ClassWeights = None,
     image_weights: ImageWeights = None,
 ) -> Loss:
-    """Focal `classification`, `box` as 1 − GIoU, and cross-entropy `centerness`, each over the batch's positives.
+    """`(Σ focal(p, y) + λ·Σ₊ (1 − GIoU) + Σ₊ BCE(c, c*)) / positives`: `classification`, `box` and `centerness`.
 
     Args:
         logits: `[..., N, C]`, for sigmoids.
         distances: `[..., N, 4]`, after the activation that keeps them positive; by default in strides.
-        centerness: `[..., N]` or `[..., N, 1]`, logits. The target is 0 for a point outside its object.
+        centerness: `[..., N]` or `[..., N, 1]`, logits. The target c* is 0 for a point outside its object.
         anchors: from `point_anchors`.
         truth: the objects.
         matcher: any. Its `quality` is the class target.
         coder: what `distances` mean.
         overlap: any of the IoU family.
-        alpha: the focal loss's, and so `gamma`.
+        alpha: the focal loss's weight for objects; background has `1 − alpha`.
+        gamma: its exponent.
         box_weight: the paper's λ.
+        weigh_by_centerness: make `box` the mean weighted by c*, as the authors' code does. The default is the paper's
+            formula and torchvision's, which also trains the positives that other matchers find outside an object.
         mask: `[..., N]`, false for candidates to leave out.
-        class_weights: `[..., C]`.
-        image_weights: `[...]`.
+        class_weights: `[..., C]`, a weight for each class.
+        image_weights: `[...]`. An image of weight k counts as k copies.
     """
-    truth, mask = in_play(truth, mask, image_weights, distances.shape[-2])
-    centerness, distances = masked(flat(centerness, distances), mask), masked(distances, mask)
-    boxes, scores = coder.decode(distances, anchors), jax.nn.sigmoid(widened(logits, mask, distances.dtype))
-    assignment, target = supervise(
-        matcher, truth, anchors=anchors, boxes=boxes, scores=scores, logits=logits, mask=mask
+    boxes, scores = coder.decode(distances, anchors), LazyScores(jax.nn.sigmoid, logits)
+    candidates = Candidates(anchors=anchors, boxes=boxes, scores=scores, mask=mask)
+    matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
+
+    def positive_terms(target: Target, distances: Array, centerness: Array) -> tuple[Array, Array, Array | int]:
+        wanted = _centerness(target)
+        weight = wanted if weigh_by_centerness else 1
+        box = weight * (1 - overlap(coder.decode(distances, target.anchor), target.box))
+        return box, sigmoid_loss(centerness, wanted).sum(), weight
+
+    box, central, weights = matched.over_positives(positive_terms, distances, centerness)
+    classes = matched.over_classes(partial(focal_loss, alpha=alpha, gamma=gamma), logits)
+    return matched.loss(
+        classification=Term(classes, matched.positives),
+        box=Term(box, weights, box_weight),
+        centerness=Term(central, matched.positives),
     )
 
-    own = partial(focal_loss, targets=assignment.quality, alpha=alpha, gamma=gamma)
-    losses = sigmoid_losses(logits, target, own, weight=1 - alpha, gamma=gamma, mask=mask, class_weights=class_weights)
-    central = cross_entropy(centerness, _centerness(target.boxes, anchors))
-    positives = count(assignment.positive)
-    parts = {
-        "classification": Term(sum_of(losses, assignment.positive | assignment.negative), positives),
-        "box": Term(sum_of(iou_loss(boxes, target.boxes, overlap=overlap), target.mask), positives, box_weight),
-        "centerness": Term(sum_of(central, target.mask), positives),
-    }
-    classes, predictions = logits.shape[-1], (losses, distances, centerness)
-    return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
 
-
-@_compiled
+@compiled
 def fcos_decode(
-    logits: Float[Array, "*#batch N C"],
-    distances: Rows,
-    centerness: Float[Array, "*#batch N"],
-    anchors: AnyAnchors,
-    *,
-    coder: Coder = DistanceCoder(),
-) -> tuple[Rows, Float[Array, "*batch N C"]]:
+    logits: Scores, distances: Deltas, centerness: Column, anchors: AnyAnchors, *, coder: Coder = DistanceCoder()
+) -> tuple[Boxes, Scores]:
     """Boxes, and scores of √(class × centre-ness), ready for `postprocess`."""
-    surprise = odds(logits).as_object + odds(flat(centerness, distances)).as_object[..., None]
-    return coder.decode(distances, anchors), jnp.exp(-surprise / 2)
+    centerness = centerness if centerness.ndim == logits.ndim else centerness[..., None]
+    return coder.decode(distances, anchors), jnp.exp((jax.nn.log_sigmoid(logits) + jax.nn.log_sigmoid(centerness)) / 2)
 
 
-def _centerness(boxes: Array, anchors: AnyAnchors) -> Array:
-    left, top, right, bottom = corners(jnp.maximum(DistanceCoder().encode(jax.lax.stop_gradient(boxes), anchors), 0))
-    across, down = (safe_divide(jnp.minimum(*pair), jnp.maximum(*pair)) for pair in ((left, right), (top, bottom)))
-    return jax.lax.stop_gradient(jnp.sqrt(across * down))
+def _centerness(target: Target) -> Array:
+    """c* = √(min(l, r) / max(l, r) × min(t, b) / max(t, b))."""
+    before, after = jnp.split(stop_gradient(jnp.maximum(DistanceCoder().encode(target.box, target.anchor), 0)), 2)
+    nearer, farther = jnp.minimum(before, after), jnp.maximum(before, after)
+    return jnp.sqrt((nearer / jnp.where(farther > 0, farther, 1)).prod())

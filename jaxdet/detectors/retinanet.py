@@ -4,28 +4,32 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax.lax import stop_gradient
+from jaxtyping import Array
 
-from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import count, masked
-from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.losses.columns import widened
-from jaxdet.losses.elementwise import focal_loss
-from jaxdet.losses.regression import delta_losses
-from jaxdet.losses.sigmoid import Logits, sigmoid_losses
-from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, sum_of, supervise
-from jaxdet.matchers.max_iou import MaxIoUMatcher
-from jaxdet.structures.assignment import Matcher
-from jaxdet.structures.candidates import AnyAnchors
-from jaxdet.structures.loss import Loss, Term
-from jaxdet.structures.truth import GroundTruth
+from jaxdet import (
+    Candidates,
+    Coder,
+    DeltaCoder,
+    GroundTruth,
+    LazyScores,
+    Loss,
+    Matcher,
+    MaxIoUMatcher,
+    Target,
+    Term,
+    compiled,
+    focal_loss,
+    smooth_l1_loss,
+    supervise,
+)
+from jaxdet.typing import AnyAnchors, Boxes, CandidateMask, ClassWeights, Deltas, ImageWeights, Logits, Scalar, Scores
 
 
 @compiled
 def retinanet_loss(
     logits: Logits,
-    deltas: Rows,
+    deltas: Deltas,
     anchors: AnyAnchors,
     truth: GroundTruth,
     *,
@@ -40,14 +44,14 @@ def retinanet_loss(
     class_weights: ClassWeights = None,
     image_weights: ImageWeights = None,
 ) -> Loss:
-    """Focal `classification` on every anchor that is not ignored, and smooth L1 `box`, each over the batch's positives.
+    """`(Σ focal(p, y) + Σ₊ smooth_L1(t − t*)) / positives`: the terms `classification` and `box`.
 
     Args:
         logits: `[..., N, C]`, for sigmoids.
         deltas: `[..., N, 4]`.
         anchors: such as those of `pyramid_anchors`.
         truth: the objects.
-        matcher: any. Its `quality` is the class target.
+        matcher: any. Its `quality` is the class target, and what it ignores is in neither term.
         coder: what `deltas` mean.
         alpha: the focal loss's weight for objects; background has `1 − alpha`.
         gamma: its exponent.
@@ -55,31 +59,27 @@ def retinanet_loss(
         box_weight: the weight of `box`.
         normalize_per_image: divide each image by its own positives and then average, as torchvision does.
         mask: `[..., N]`, false for candidates to leave out.
-        class_weights: `[..., C]`.
-        image_weights: `[...]`.
+        class_weights: `[..., C]`, a weight for each class.
+        image_weights: `[...]`. An image of weight k counts as k copies.
     """
-    truth, mask = in_play(truth, mask, image_weights, deltas.shape[-2])
-    deltas = masked(deltas, mask)
-    boxes, scores = retinanet_decode(widened(logits, mask, deltas.dtype), deltas, anchors, coder=coder)
-    assignment, target = supervise(
-        matcher, truth, anchors=anchors, boxes=boxes, scores=scores, logits=logits, mask=mask
-    )
+    boxes, scores = coder.decode(deltas, anchors), LazyScores(jax.nn.sigmoid, logits)
+    candidates = Candidates(anchors=anchors, boxes=boxes, scores=scores, mask=mask)
+    matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
-    own = partial(focal_loss, targets=assignment.quality, alpha=alpha, gamma=gamma)
-    losses = sigmoid_losses(logits, target, own, weight=1 - alpha, gamma=gamma, mask=mask, class_weights=class_weights)
-    positives = count(assignment.positive).astype(deltas.dtype)
-    divisor, normalizer = (jnp.maximum(positives, 1), 1) if normalize_per_image else (1, positives)
-    parts = {
-        "classification": Term(sum_of(losses, assignment.positive | assignment.negative) / divisor, normalizer),
-        "box": Term(delta_losses(deltas, target, anchors, coder, beta) / divisor, normalizer, box_weight),
-    }
-    classes = logits.shape[-1]
-    return finish(parts, assignment, truth, classes=classes, predictions=(losses, deltas), image_weights=image_weights)
+    def box_term(target: Target, deltas: Array) -> Array:
+        return smooth_l1_loss(deltas, stop_gradient(coder.encode(target.box, target.anchor)), beta=beta).sum()
+
+    classes = matched.over_classes(partial(focal_loss, alpha=alpha, gamma=gamma), logits)
+    box, positives = matched.over_positives(box_term, deltas), matched.positives.astype(deltas.dtype)
+    if normalize_per_image:
+        classes, box = (term / jnp.maximum(positives, 1) for term in (classes, box))
+        positives = jnp.ones_like(positives)
+    return matched.loss(classification=Term(classes, positives), box=Term(box, positives, box_weight))
 
 
 @compiled
 def retinanet_decode(
-    logits: Float[Array, "*#batch N C"], deltas: Rows, anchors: AnyAnchors, *, coder: Coder = DeltaCoder()
-) -> tuple[Rows, Float[Array, "*batch N C"]]:
+    logits: Scores, deltas: Deltas, anchors: AnyAnchors, *, coder: Coder = DeltaCoder()
+) -> tuple[Boxes, Scores]:
     """Boxes and class probabilities, ready for `postprocess`."""
     return coder.decode(deltas, anchors), jax.nn.sigmoid(logits)

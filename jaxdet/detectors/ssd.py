@@ -1,29 +1,36 @@
 """SSD (Liu et al. 2016)."""
 
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax.lax import stop_gradient
+from jaxtyping import Array
 
-from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import count, masked
-from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.losses.columns import widened
-from jaxdet.losses.regression import delta_losses
-from jaxdet.losses.softmax import (
+from jaxdet import (
+    BipartiteMatcher,
+    Candidates,
+    Coder,
+    DeltaCoder,
+    GroundTruth,
+    Loss,
+    Matcher,
+    Target,
+    Term,
+    compiled,
+    hard_negatives,
+    smooth_l1_loss,
+    softmax_loss,
+    softmax_scores,
+    supervise,
+)
+from jaxdet.typing import (
+    AnyAnchors,
+    Boxes,
+    CandidateMask,
+    Deltas,
+    ImageWeights,
+    Scalar,
+    Scores,
     SoftmaxLogits,
     SoftmaxWeights,
-    softmax_classes,
-    softmax_losses,
-    softmax_scores,
-    softmax_weights,
 )
-from jaxdet.losses.steps import CandidateMask, ImageWeights, finish, in_play, sum_of, supervise
-from jaxdet.matchers.bipartite import BipartiteMatcher
-from jaxdet.samplers import hard_negatives
-from jaxdet.structures.assignment import Matcher
-from jaxdet.structures.candidates import AnyAnchors
-from jaxdet.structures.loss import Loss, Term
-from jaxdet.structures.truth import GroundTruth
 
 SSD_CODER = DeltaCoder((10.0, 10.0, 5.0, 5.0))
 
@@ -31,7 +38,7 @@ SSD_CODER = DeltaCoder((10.0, 10.0, 5.0, 5.0))
 @compiled
 def ssd_loss(
     logits: SoftmaxLogits,
-    deltas: Rows,
+    deltas: Deltas,
     anchors: AnyAnchors,
     truth: GroundTruth,
     *,
@@ -44,7 +51,7 @@ def ssd_loss(
     class_weights: SoftmaxWeights = None,
     image_weights: ImageWeights = None,
 ) -> Loss:
-    """The multibox loss: `classification` and `box`, each over the batch's positives.
+    """The multibox loss, `(L_conf + α·L_loc) / positives`: the terms `classification` and `box`.
 
     The softmax cross-entropy covers the positives and each image's hardest negatives, so an image with no object
     teaches nothing.
@@ -61,29 +68,29 @@ def ssd_loss(
         box_weight: the paper's α.
         mask: `[..., N]`, false for candidates to leave out.
         class_weights: `[..., C]`, or `[..., C+1]` to weigh the background too.
-        image_weights: `[...]`.
+        image_weights: `[...]`. An image of weight k counts as k copies.
     """
-    truth, mask = in_play(truth, mask, image_weights, deltas.shape[-2])
-    classes, deltas = softmax_classes(logits), masked(deltas, mask)
-    boxes, scores = ssd_decode(widened(logits, mask, deltas.dtype), deltas, anchors, coder=coder)
-    assignment, target = supervise(
-        matcher, truth, anchors=anchors, boxes=boxes, scores=scores.astype(jnp.result_type(logits, float)), mask=mask
-    )
+    boxes, scores = ssd_decode(logits, deltas, anchors, coder=coder)
+    candidates = Candidates(anchors=anchors, boxes=boxes, scores=scores, mask=mask)
+    matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
-    losses = softmax_losses(logits, target, assignment.quality, mask)
-    counted = assignment.positive | hard_negatives(losses, assignment, ratio=negative_ratio)
-    weights = softmax_weights(class_weights, target, classes)
-    positives = count(assignment.positive)
-    parts = {
-        "classification": Term(sum_of(weights * losses, counted), positives),
-        "box": Term(delta_losses(deltas, target, anchors, coder, beta), positives, box_weight),
-    }
-    return finish(parts, assignment, truth, classes=classes, predictions=(losses, deltas), image_weights=image_weights)
+    def confidence(target: Target, logits: Array) -> Array:
+        return target.weight * softmax_loss(logits, target.label, target.quality)
+
+    def location(target: Target, deltas: Array) -> Array:
+        return smooth_l1_loss(deltas, stop_gradient(coder.encode(target.box, target.anchor)), beta=beta).sum()
+
+    as_background = softmax_loss(stop_gradient(logits), matched.classes)
+    hard = hard_negatives(as_background, matched.assignment, ratio=negative_ratio)
+    return matched.loss(
+        classification=Term(matched.over_sample(matched.positive | hard, confidence, logits), matched.positives),
+        box=Term(matched.over_positives(location, deltas), matched.positives, box_weight),
+    )
 
 
 @compiled
 def ssd_decode(
-    logits: Float[Array, "*#batch N columns"], deltas: Rows, anchors: AnyAnchors, *, coder: Coder = SSD_CODER
-) -> tuple[Rows, Float[Array, "*batch N C"]]:
+    logits: SoftmaxLogits, deltas: Deltas, anchors: AnyAnchors, *, coder: Coder = SSD_CODER
+) -> tuple[Boxes, Scores]:
     """Boxes and class probabilities, with the background's column dropped, ready for `postprocess`."""
     return coder.decode(deltas, anchors), softmax_scores(logits)

@@ -6,35 +6,29 @@ scores. x and y are offsets in the cell; w and h are fractions of the image. Wit
 numbered by row, column, then box.
 """
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
+from jax.lax import stop_gradient
 from jaxtyping import Array, Float, Num
 
-from jaxdet._arrays.annotations import ImageSize, Scalar
-from jaxdet._arrays.batching import per_image, regrouped, take
-from jaxdet._arrays.checks import check_at_least
-from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import argmax, indices, masked, one_hot, safe_sqrt, total
-from jaxdet.anchors import grid_cells
-from jaxdet.boxes.geometry import centres, corners, from_centres, per_corner, sides
-from jaxdet.boxes.overlap import iou
-from jaxdet.losses.steps import (
-    CandidateMask,
-    ClassWeights,
-    ImageWeights,
-    check_class_weights,
-    finish,
-    in_play,
+from jaxdet import (
+    Anchors,
+    Assignment,
+    Candidates,
+    GridMatcher,
+    GroundTruth,
+    Loss,
+    Matcher,
+    Target,
+    Term,
+    compiled,
+    convert_boxes,
+    grid_cells,
+    iou,
+    normalize_boxes,
     supervise,
-    weighted,
 )
-from jaxdet.matchers.grid import GridMatcher
-from jaxdet.structures.assignment import Assignment, Matcher
-from jaxdet.structures.candidates import Anchors, Candidates
-from jaxdet.structures.loss import Loss, Term
-from jaxdet.structures.truth import GroundTruth
+from jaxdet.typing import Boxes, CandidateMask, ClassWeights, ImageSize, ImageWeights, Scalar, Scores, Secondary, Uncast
 
 Output = Float[Array, "*#batch rows columns channels"]
 
@@ -58,6 +52,13 @@ def yolo_v1_loss(
 ) -> Loss:
     """The paper's sum of squared errors: `location`, `object`, `no_object` and `classification`.
 
+    ```text
+      λ_coord · Σ_responsible (x − x̂)² + (y − ŷ)² + (√w − √ŵ)² + (√h − √ĥ)²
+    +           Σ_responsible (C − IoU)²
+    + λ_noobj · Σ_others      C²
+    +           Σ_responsible Σ_c (p(c) − p̂(c))²
+    ```
+
     Each term is summed over the image and averaged over the batch.
 
     Args:
@@ -80,31 +81,37 @@ def yolo_v1_loss(
     >>> float(loss.terms["location"]), float(loss.total)
     (5.0, 6.0)
     """
-    cells = _cells(output, image_size, boxes_per_cell)
-    truth, mask = in_play(truth, mask, image_weights, cells.boxes.shape[-2])
-    head = _split(output, boxes_per_cell, classes_per_box, mask, class_weights)
-    boxes = _decode(head.coordinates, cells, image_size, root_sizes)
+    cells, coordinates, confidence, classes = _split(output, image_size, boxes_per_cell, classes_per_box)
+    boxes, scores = _decode(coordinates, cells, image_size, root_sizes), jnp.clip(confidence[..., None] * classes, 0, 1)
+    if mask is not None and mask.shape[-1] != confidence.shape[-1]:
+        raise ValueError(
+            f"mask: expected shape [..., {confidence.shape[-1]}], one for each predictor, got {mask.shape}"
+        )
+    matcher = matcher or GridMatcher(objects_per_cell=boxes_per_cell if classes_per_box else 1)
+    candidates = Candidates(anchors=cells, boxes=boxes, scores=scores, mask=mask, image_size=image_size)
+    matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
-    if matcher is None:
-        matcher = GridMatcher(objects_per_cell=boxes_per_cell if classes_per_box else 1)
-    scores = jnp.clip(head.scores, 0, 1)
-    seen = {"anchors": cells, "boxes": boxes, "scores": scores, "mask": mask, "image_size": image_size}
-    assignment, target = supervise(matcher, truth, **seen)
-    positive = assignment.positive
+    def responsible(
+        target: Target, coordinates: Array, confidence: Array, classes: Array, box: Array
+    ) -> tuple[Array, ...]:
+        wanted = _encode(target.box, target.anchor, target.image_size, root_sizes)  # (x, y, √w, √h)
+        fit = stop_gradient(iou(box, target.box)) if iou_confidence else 1
+        return (
+            ((coordinates - wanted) ** 2).sum(),
+            (confidence - fit) ** 2,
+            (target.class_weights * (classes - target.scores) ** 2).sum(),
+        )
 
-    coordinates = zip(head.coordinates, _encode(target.boxes, cells, image_size, root_sizes), strict=True)
-    confidence = jax.lax.stop_gradient(iou(boxes, target.boxes)) if iou_confidence else 1
-    class_errors = weighted(_class_errors(head, target.labels, assignment), class_weights)
-    parts = {
-        "location": Term(
-            total(masked(got - wanted, positive) ** 2 for got, wanted in coordinates).sum(-1), 1, lambda_coord
-        ),
-        "object": Term((masked(head.confidence - confidence, positive) ** 2).sum(-1), 1),
-        "no_object": Term((masked(head.confidence, assignment.negative) ** 2).sum(-1), 1, lambda_noobj),
-        "classification": Term(jax.lax.collapse(class_errors, -2).sum(-1), 1),
-    }
-    classes, predictions = head.classes.shape[-1], (sum(head.coordinates, head.confidence), head.classes)
-    return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
+    location, found, classification = matched.over_positives(
+        responsible, coordinates, confidence, classes, stop_gradient(boxes)
+    )
+    no_object = matched.over_negatives(lambda _, confidence: confidence**2, confidence)
+    return matched.loss(
+        location=Term(location, 1, lambda_coord),
+        object=Term(found, 1),
+        no_object=Term(no_object, 1, lambda_noobj),
+        classification=Term(classification, 1),
+    )
 
 
 @compiled
@@ -117,7 +124,7 @@ def yolo_v1_decode(
     classes_per_box: bool = False,
     best_per_cell: bool = False,
     confidence_threshold: Scalar | None = None,
-) -> tuple[Float[Array, "*batch N 4"], Float[Array, "*batch N C"]]:
+) -> tuple[Boxes, Scores]:
     """Boxes and their scores, confidence × class, ready for `postprocess`.
 
     Args:
@@ -125,18 +132,19 @@ def yolo_v1_decode(
         best_per_cell: keep only each cell's most confident box, so that N is rows·columns.
         confidence_threshold: boxes whose confidence is under it score 0.
     """
-    cells, head = _cells(output, image_size, boxes_per_cell), _split(output, boxes_per_cell, classes_per_box)
-    boxes, scores = _decode(head.coordinates, cells, image_size, root_sizes), head.scores
+    cells, coordinates, confidence, classes = _split(output, image_size, boxes_per_cell, classes_per_box)
+    boxes, scores = _decode(coordinates, cells, image_size, root_sizes), confidence[..., None] * classes
     if confidence_threshold is not None:
-        scores = masked(scores, ~(head.confidence < confidence_threshold))
+        scores = jnp.where(confidence[..., None] < confidence_threshold, 0, scores)
     if not best_per_cell:
         return boxes, scores
-
-    def most_confident(confidence: Array, results: tuple[Array, Array]) -> tuple[Array, Array]:
-        best = argmax(masked(confidence, ~jnp.isnan(confidence), -jnp.inf).reshape(-1, boxes_per_cell))
-        return take(results, indices(len(best)) * boxes_per_cell + best)
-
-    return per_image(most_confident, output.ndim - 3, head.confidence, (boxes, scores))
+    ranks = jnp.where(jnp.isnan(confidence), -jnp.inf, confidence)[..., None]
+    best, *others = (
+        [own[..., box::boxes_per_cell, :] for own in (ranks, boxes, scores)] for box in range(boxes_per_cell)
+    )
+    for other in others:
+        best = [jnp.where(other[0] > best[0], new, old) for new, old in zip(other, best, strict=True)]
+    return best[1], best[2]
 
 
 @compiled
@@ -158,32 +166,39 @@ def yolo_v1_encode(
     Returns:
         The grid, and the assignment. `assignment.counts(truth)` is 0 for the objects that found no room.
     """
-    check_at_least(1, classes=classes)
+    if classes < 1:
+        raise ValueError(f"classes: expected whole numbers of at least 1, got {classes}")
     cells = grid_cells(image_size, grid_size, per_cell=boxes_per_cell)
     matcher = GridMatcher(objects_per_cell=boxes_per_cell if classes_per_box else 1)
     assignment = matcher(Candidates(anchors=cells, boxes=cells.boxes, image_size=image_size), truth)
     target, confidence = assignment.gather(truth), assignment.quality[..., None]
 
-    coordinates = masked(jnp.stack(_encode(target.boxes, cells, image_size, root_sizes), -1), assignment.positive)
-    is_class = one_hot(target.labels, classes)
-    scores = masked(jnp.where(is_class, confidence, 0), is_class.any(-1), jnp.nan)
+    coordinates = confidence * _encode(target.boxes, cells, image_size, root_sizes)
+    is_class = jax.nn.one_hot(target.labels, classes, dtype=confidence.dtype)
+    scores = confidence * is_class / is_class.sum(-1, keepdims=True)
     predictors = jnp.concatenate([coordinates, confidence, scores], axis=-1)
-    predictors = regrouped(predictors, 2, *grid_size, boxes_per_cell, 5 + classes)
-    if classes_per_box:
-        return jax.lax.collapse(predictors, -2), assignment
-    return jnp.concatenate([jax.lax.collapse(predictors[..., :5], -2), predictors[..., 0, 5:]], axis=-1), assignment
+    per_box = [predictors[..., box::boxes_per_cell, :] for box in range(boxes_per_cell)]
+    channels = per_box if classes_per_box else [*(own[..., :5] for own in per_box), per_box[0][..., 5:]]
+    grid = jnp.concatenate(channels, axis=-1)
+    return grid.reshape(*grid.shape[:-2], *grid_size, grid.shape[-1]), assignment
 
 
 @compiled
 def yolo_v1_from_darknet(
-    flat: Num[Array, "*#batch length"], *, grid_size: tuple[int, int] = (7, 7), boxes_per_cell: int = 2
+    flat: Secondary[Uncast[Num[Array, "*#batch length"]]],
+    *,
+    grid_size: tuple[int, int] = (7, 7),
+    boxes_per_cell: int = 2,
 ) -> Num[Array, "*batch rows columns channels"]:
     """Rearrange darknet's flat output (all class scores, then all confidences, then all boxes) into a grid.
 
     >>> jaxdet.yolo_v1_from_darknet(jnp.zeros(1470)).shape
     (7, 7, 30)
     """
-    check_at_least(1, grid_size=grid_size, boxes_per_cell=boxes_per_cell)
+    if min(*grid_size, boxes_per_cell) < 1:
+        raise ValueError(
+            f"grid_size, boxes_per_cell: expected numbers of at least 1, got {grid_size}, {boxes_per_cell}"
+        )
     cells, grid = grid_size[0] * grid_size[1], (*flat.shape[:-1], *grid_size)
     classes = flat.shape[-1] // cells - 5 * boxes_per_cell
     if classes < 1 or flat.shape[-1] % cells:
@@ -193,67 +208,33 @@ def yolo_v1_from_darknet(
     return jnp.concatenate([jax.lax.collapse(jnp.concatenate(predictors, -1), -2), scores.reshape(*grid, classes)], -1)
 
 
-class _Head(NamedTuple):
-    """The output taken apart. Arrays of `[..., N]` vectorise far better than one of `[..., N, 5]`."""
-
-    coordinates: tuple[Float[Array, "*batch N"], ...]
-    confidence: Float[Array, "*batch N"]
-    classes: Float[Array, "*batch rows C"]
-    sharers: int  # How many predictors share a row of `classes`.
-
-    @property
-    def scores(self) -> Float[Array, "*batch N C"]:
-        return self.confidence[..., None] * jnp.repeat(self.classes, self.sharers, axis=-2)
-
-
-def _cells(output: Output, image_size: ImageSize, boxes: int) -> Anchors:
-    check_at_least(1, boxes_per_cell=boxes)
-    return grid_cells(image_size, (output.shape[-3], output.shape[-2]), per_cell=boxes)
-
-
 def _split(
-    output: Output, boxes: int, classes_per_box: bool, mask: CandidateMask = None, class_weights: ClassWeights = None
-) -> _Head:
-    """Check the layout, and zero what lies under the mask."""
-    rows, columns, channels = output.shape[-3:]
-    sharers = 1 if classes_per_box else boxes
+    output: Output, image_size: ImageSize, boxes: int, classes_per_box: bool
+) -> tuple[Anchors, Array, Array, Array]:
+    """Each predictor's cell, `(x, y, √w, √h)`, confidence and class scores."""
+    if boxes < 1:
+        raise ValueError(f"boxes_per_cell: expected whole numbers of at least 1, got {boxes}")
+    *batch, rows, columns, channels = output.shape
+    sharers = 1 if classes_per_box else boxes  # Of one set of class scores.
     n, classes = rows * columns * boxes, channels * sharers // boxes - 5 * sharers
     if classes < 1 or channels * sharers % boxes:
         layout = f"{boxes}*(5 + C)" if classes_per_box else f"{boxes}*5 + C"
         raise ValueError(f"output: expected shape [..., rows, columns, {layout}], got {output.shape}")
-    check_class_weights(class_weights, classes)
-    if mask is not None and mask.shape[-1] != n:
-        raise ValueError(f"mask: expected shape [..., {n}], one for each predictor, got {mask.shape}")
-    predictors, scores = jnp.split(regrouped(output, 3, n // sharers, 5 * sharers + classes), [5 * sharers], axis=-1)
-    *coordinates, confidence = jnp.unstack(masked(regrouped(predictors, 2, n, 5), mask), axis=-1)
-    read = None if mask is None else regrouped(mask, 1, n // sharers, sharers).any(-1)
-    return _Head(tuple(coordinates), confidence, masked(scores, read), sharers)
+    predictors, scores = jnp.split(output.reshape(*batch, n // sharers, 5 * sharers + classes), [5 * sharers], axis=-1)
+    coordinates, confidence = jnp.split(predictors.reshape(*batch, n, 5), [4], axis=-1)
+    cells = grid_cells(image_size, (rows, columns), per_cell=boxes)
+    return cells, coordinates, confidence[..., 0], jnp.repeat(scores, sharers, axis=-2)
 
 
-def _class_errors(head: _Head, labels: Array, assignment: Assignment) -> Array:
-    """Each row's squared errors, summed over the positives that share it."""
-
-    def of_box(box: int) -> Array:
-        own = (leaf[..., box :: head.sharers] for leaf in (labels, assignment.quality, assignment.positive))
-        label, quality, positive = own
-        target = jnp.where(one_hot(label, head.classes.shape[-1]), quality[..., None], 0)
-        return masked(head.classes - target, positive) ** 2
-
-    return total(map(of_box, range(head.sharers)))
+def _decode(coordinates: Array, cells: Anchors, image_size: ImageSize, root_sizes: bool) -> Array:
+    (offset, size), (low, high) = jnp.split(coordinates, 2, axis=-1), jnp.split(cells.boxes, 2, axis=-1)
+    fractions = size**2 if root_sizes else jnp.maximum(size, 0)
+    centre, sides = low + offset * (high - low), fractions * jnp.asarray(image_size)[..., None, ::-1]
+    return jnp.concatenate([centre - sides / 2, centre + sides / 2], axis=-1)
 
 
-def _decode(coordinates: tuple[Array, ...], cells: Anchors, image_size: ImageSize, root_sizes: bool) -> Array:
-    (x, y, *size), (left, top, right, bottom) = coordinates, corners(cells.boxes)
-    x, y = left + x * (right - left), top + y * (bottom - top)
-    fractions = (side**2 if root_sizes else jnp.maximum(side, 0) for side in size)
-    width, height = (
-        fraction * whole for fraction, whole in zip(fractions, corners(per_corner(image_size))[:2], strict=True)
-    )
-    return from_centres(x, y, width, height)
-
-
-def _encode(boxes: Array, cells: Anchors, image_size: ImageSize, root_sizes: bool) -> tuple[Array, ...]:
-    (x, y), (left, top, right, bottom) = centres(boxes), corners(cells.boxes)
-    fractions = (side / whole for side, whole in zip(sides(boxes), corners(per_corner(image_size))[:2], strict=True))
-    size = (safe_sqrt(fraction) if root_sizes else fraction for fraction in fractions)
-    return (x - left) / (right - left), (y - top) / (bottom - top), *size
+def _encode(boxes: Array, cells: Anchors, image_size: ImageSize, root_sizes: bool) -> Array:
+    centre, (low, high) = convert_boxes(boxes, "xyxy", "cxcywh")[..., :2], jnp.split(cells.boxes, 2, axis=-1)
+    fractions = convert_boxes(normalize_boxes(boxes, image_size), "xyxy", "cxcywh")[..., 2:]
+    roots = jnp.where(fractions > 0, jnp.sqrt(jnp.where(fractions > 0, fractions, 1)), 0)  # With a slope of 0 at 0.
+    return jnp.concatenate([(centre - low) / (high - low), roots if root_sizes else fractions], axis=-1)

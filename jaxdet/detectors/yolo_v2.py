@@ -2,30 +2,29 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax.lax import stop_gradient
+from jax.nn import sigmoid
+from jaxtyping import Array
 
-from jaxdet._arrays.annotations import ImageSize, Scalar
-from jaxdet._arrays.compiled import compiled
-from jaxdet.boxes.geometry import corners
-from jaxdet.boxes.overlap import iou
-from jaxdet.coders import Coder, Rows, YoloCoder
-from jaxdet.detectors.yolo_head import FIRST_CLASS, Head, Output, smallness, split_output
-from jaxdet.losses.columns import column, column_numbers, weights_of
-from jaxdet.losses.softmax import softmax_moments
-from jaxdet.losses.steps import (
-    CandidateMask,
-    ClassWeights,
-    ImageWeights,
-    finish,
-    in_play,
-    sum_of,
+from jaxdet import (
+    Anchors,
+    Candidates,
+    Coder,
+    GroundTruth,
+    Loss,
+    Matcher,
+    PriorMatcher,
+    Target,
+    Term,
+    YoloCoder,
+    box_area,
+    compiled,
+    iou,
+    normalize_boxes,
+    softmax_loss,
     supervise,
 )
-from jaxdet.matchers.prior import PriorMatcher
-from jaxdet.structures.assignment import Matcher
-from jaxdet.structures.candidates import Anchors
-from jaxdet.structures.loss import Loss, Term
-from jaxdet.structures.truth import GroundTruth
+from jaxdet.typing import Boxes, CandidateMask, ClassWeights, ImageSize, ImageWeights, Output, Scalar, Scores
 
 
 @compiled
@@ -45,47 +44,53 @@ def yolo_v2_loss(
     class_weights: ClassWeights = None,
     image_weights: ImageWeights = None,
 ) -> Loss:
-    """The same four terms as `yolo_v3_loss`, with the same arguments, as darknet's region layer has them.
+    """`location`, `object`, `no_object` and `classification`, as darknet's region layer has them.
 
     Centre, size and objectness take half the squared error after their activations, and the classes a softmax
-    cross-entropy. `object` has the weight `lambda_obj`, and learns the IoU (held constant) or, without
-    `iou_confidence`, 1. Darknet's early pull of all boxes towards their priors is left out.
-    """
-    truth, mask = in_play(truth, mask, image_weights, output.shape[-2])
-    deltas, objectness, logits = head = split_output(output, anchors, mask, class_weights)
-    boxes, scores = coder.decode(deltas, anchors), _scores(head)
-    assignment, target = supervise(
-        matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask, image_size=image_size
-    )
+    cross-entropy. Each term is summed over the image and averaged over the batch. Darknet's early pull of all boxes
+    towards their priors is left out.
 
-    x, y, w, h = corners(deltas)
-    tx, ty, tw, th = corners(jax.lax.stop_gradient(coder.encode(target.boxes, anchors)))
-    errors = (jax.nn.sigmoid(x) - jax.nn.sigmoid(tx)) ** 2 + (jax.nn.sigmoid(y) - jax.nn.sigmoid(ty)) ** 2
-    errors += (w - tw) ** 2 + (h - th) ** 2
-    confidence = jax.nn.sigmoid(objectness)
-    fit = jax.lax.stop_gradient(iou(boxes, target.boxes)) if iou_confidence else 1
-    no_class = jnp.where(column_numbers(output) < FIRST_CLASS, -jnp.inf, 0)  # Adding it saves cutting five columns off.
-    normalizer, _ = softmax_moments(output.ndim - 2, deltas.dtype, output + no_class, mask)
-    losses = normalizer - column(output, target.labels + FIRST_CLASS, target.mask).astype(deltas.dtype)
-    losses *= weights_of(target.labels, class_weights)
-    parts = {
-        "location": Term(sum_of(errors / 2 * smallness(target, image_size), target.mask), 1, lambda_coord),
-        "object": Term(sum_of((confidence - fit) ** 2 / 2, assignment.positive), 1, lambda_obj),
-        "no_object": Term(sum_of(confidence**2 / 2, assignment.negative), 1, lambda_noobj),
-        "classification": Term(sum_of(losses, assignment.positive), 1),
-    }
-    classes, predictions = logits.shape[-1], (deltas, objectness, losses)
-    return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
+    Args:
+        output: `[..., N, 5 + C]`: `(tx, ty, tw, th, objectness, classes)`, with no activation applied.
+        anchors: from `prior_anchors`.
+        truth: the objects. An object's `location` counts `2 − its share of the image` times.
+        image_size: `(height, width)`, or `[..., 2]`.
+        matcher: any whose positives' cells hold their objects' centres.
+        coder: one whose first two deltas are logits.
+        lambda_coord: the weight of `location`.
+        lambda_obj: the weight of `object`.
+        lambda_noobj: the weight of `no_object`.
+        iou_confidence: whether a positive's objectness learns its IoU, held constant, or 1.
+        mask: `[..., N]`, false for candidates to leave out.
+        class_weights: `[..., C]`, a weight for each class.
+        image_weights: `[...]`. An image of weight k counts as k copies.
+    """
+    boxes, scores = yolo_v2_decode(output, anchors, coder=coder)
+    candidates = Candidates(anchors=anchors, boxes=boxes, scores=scores, mask=mask, image_size=image_size)
+    matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
+
+    def responsible(target: Target, row: Array) -> tuple[Array, Array, Array]:
+        wanted = stop_gradient(coder.encode(target.box, target.anchor))
+        errors = (sigmoid(row[:2]) - sigmoid(wanted[:2])) ** 2 + (row[2:4] - wanted[2:]) ** 2
+        smallness = 2 - jnp.minimum(box_area(normalize_boxes(target.box, target.image_size)), 1)
+        fit = stop_gradient(iou(coder.decode(row[:4], target.anchor), target.box)) if iou_confidence else 1
+        classes = target.class_weights[target.label] * softmax_loss(row[5:], target.label)
+        return smallness * errors.sum() / 2, (sigmoid(row[4]) - fit) ** 2 / 2, classes
+
+    location, found, classes = matched.over_positives(responsible, output)
+    no_object = matched.over_negatives(lambda _, objectness: sigmoid(objectness) ** 2 / 2, output[..., 4])
+    return matched.loss(
+        location=Term(location, 1, lambda_coord),
+        object=Term(found, 1, lambda_obj),
+        no_object=Term(no_object, 1, lambda_noobj),
+        classification=Term(classes, 1),
+    )
 
 
 @compiled
-def yolo_v2_decode(
-    output: Output, anchors: Anchors, *, coder: Coder = YoloCoder()
-) -> tuple[Rows, Float[Array, "*batch N C"]]:
+def yolo_v2_decode(output: Output, anchors: Anchors, *, coder: Coder = YoloCoder()) -> tuple[Boxes, Scores]:
     """Boxes, and scores of objectness × class with a softmax over the classes, ready for `postprocess`."""
-    head = split_output(output, anchors)
-    return coder.decode(head.deltas, anchors), _scores(head)
-
-
-def _scores(head: Head) -> Array:
-    return jax.nn.sigmoid(head.objectness)[..., None] * jax.nn.softmax(head.logits)
+    if output.shape[-1] <= 5:
+        raise ValueError(f"output: expected shape [..., N, 5 + C], got {output.shape}")
+    deltas, objectness, logits = jnp.split(output.astype(anchors.boxes.dtype), [4, 5], axis=-1)
+    return coder.decode(deltas, anchors), sigmoid(objectness) * jax.nn.softmax(logits)

@@ -1,28 +1,28 @@
 """YOLOv3 (Redmon and Farhadi 2018). Two levels of `prior_anchors` make Tiny YOLO."""
 
 import jax
-from jaxtyping import Array, Float
+import jax.numpy as jnp
+from jax.lax import stop_gradient
+from jaxtyping import Array
 
-from jaxdet._arrays.annotations import ImageSize, Scalar
-from jaxdet._arrays.compiled import compiled
-from jaxdet.boxes.geometry import corners
-from jaxdet.coders import Coder, Rows, YoloCoder
-from jaxdet.detectors.yolo_head import Head, Output, class_losses, row_sums, smallness, split_output
-from jaxdet.losses.logistic import cross_entropy, odds
-from jaxdet.losses.steps import (
-    CandidateMask,
-    ClassWeights,
-    ImageWeights,
-    finish,
-    in_play,
-    sum_of,
+from jaxdet import (
+    Anchors,
+    Candidates,
+    Coder,
+    GroundTruth,
+    Loss,
+    Matcher,
+    PriorMatcher,
+    Target,
+    Term,
+    YoloCoder,
+    box_area,
+    compiled,
+    normalize_boxes,
+    sigmoid_loss,
     supervise,
 )
-from jaxdet.matchers.prior import PriorMatcher
-from jaxdet.structures.assignment import Matcher
-from jaxdet.structures.candidates import Anchors
-from jaxdet.structures.loss import Loss, Term
-from jaxdet.structures.truth import GroundTruth
+from jaxdet.typing import Boxes, CandidateMask, ClassWeights, ImageSize, ImageWeights, Output, Scalar, Scores
 
 
 @compiled
@@ -55,39 +55,34 @@ def yolo_v3_loss(
         lambda_coord: the weight of `location`.
         lambda_noobj: the weight of `no_object`.
         mask: `[..., N]`, false for candidates to leave out.
-        class_weights: `[..., C]`.
-        image_weights: `[...]`.
+        class_weights: `[..., C]`, a weight for each class.
+        image_weights: `[...]`. An image of weight k counts as k copies.
     """
-    truth, mask = in_play(truth, mask, image_weights, output.shape[-2])
-    deltas, objectness, logits = head = split_output(output, anchors, mask, class_weights)
-    boxes, scores = coder.decode(deltas, anchors), _scores(head)
-    assignment, target = supervise(
-        matcher, truth, anchors=anchors, boxes=boxes, scores=scores, mask=mask, image_size=image_size
-    )
+    boxes, scores = yolo_v3_decode(output, anchors, coder=coder)
+    candidates = Candidates(anchors=anchors, boxes=boxes, scores=scores, mask=mask, image_size=image_size)
+    matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
-    x, y, w, h = corners(deltas)
-    tx, ty, tw, th = corners(jax.lax.stop_gradient(coder.encode(target.boxes, anchors)))
-    errors = cross_entropy(x, jax.nn.sigmoid(tx)) + cross_entropy(y, jax.nn.sigmoid(ty))
-    errors += ((w - tw) ** 2 + (h - th) ** 2) / 2
-    losses = class_losses(output, target, assignment.quality, class_weights)
-    parts = {
-        "location": Term(sum_of(errors * smallness(target, image_size), target.mask), 1, lambda_coord),
-        "object": Term(sum_of(odds(objectness).as_object, assignment.positive), 1),
-        "no_object": Term(sum_of(odds(objectness).as_background, assignment.negative), 1, lambda_noobj),
-        "classification": Term(sum_of(losses, assignment.positive), 1),
-    }
-    classes, predictions = logits.shape[-1], (row_sums(output, deltas.dtype, mask),)
-    return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
+    def responsible(target: Target, row: Array) -> tuple[Array, Array, Array]:
+        wanted = stop_gradient(coder.encode(target.box, target.anchor))
+        errors = sigmoid_loss(row[:2], jax.nn.sigmoid(wanted[:2])) + (row[2:4] - wanted[2:]) ** 2 / 2
+        smallness = 2 - jnp.minimum(box_area(normalize_boxes(target.box, target.image_size)), 1)
+        classes = target.class_weights * sigmoid_loss(row[5:], target.scores)
+        return smallness * errors.sum(), sigmoid_loss(row[4], 1), classes.sum()
+
+    location, found, classes = matched.over_positives(responsible, output)
+    no_object = matched.over_negatives(lambda _, objectness: sigmoid_loss(objectness, 0), output[..., 4])
+    return matched.loss(
+        location=Term(location, 1, lambda_coord),
+        object=Term(found, 1),
+        no_object=Term(no_object, 1, lambda_noobj),
+        classification=Term(classes, 1),
+    )
 
 
 @compiled
-def yolo_v3_decode(
-    output: Output, anchors: Anchors, *, coder: Coder = YoloCoder()
-) -> tuple[Rows, Float[Array, "*batch N C"]]:
+def yolo_v3_decode(output: Output, anchors: Anchors, *, coder: Coder = YoloCoder()) -> tuple[Boxes, Scores]:
     """Boxes, and scores of objectness × class with a sigmoid for each class, ready for `postprocess`."""
-    head = split_output(output, anchors)
-    return coder.decode(head.deltas, anchors), _scores(head)
-
-
-def _scores(head: Head) -> Array:
-    return jax.nn.sigmoid(head.objectness)[..., None] * jax.nn.sigmoid(head.logits)
+    if output.shape[-1] <= 5:
+        raise ValueError(f"output: expected shape [..., N, 5 + C], got {output.shape}")
+    deltas, objectness, logits = jnp.split(output.astype(anchors.boxes.dtype), [4, 5], axis=-1)
+    return coder.decode(deltas, anchors), jax.nn.sigmoid(objectness) * jax.nn.sigmoid(logits)

@@ -3,31 +3,42 @@
 It has no paper, so the defaults are those of Ultralytics' release.
 """
 
-from functools import partial
-
 import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float, Inexact
+from jax.lax import stop_gradient
+from jaxtyping import Array, Float
 
-from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import reduce
-from jaxdet.boxes.overlap import Overlap, ciou
-from jaxdet.coders import DistanceCoder, Rows
-from jaxdet.losses.columns import widened
-from jaxdet.losses.elementwise import bin_losses, iou_loss
-from jaxdet.losses.logistic import cross_entropy
-from jaxdet.losses.sigmoid import Logits, sigmoid_losses
-from jaxdet.losses.softmax import softmax_moments
-from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, sum_of, supervise
-from jaxdet.matchers.task_aligned import TaskAlignedMatcher
-from jaxdet.structures.assignment import Matcher
-from jaxdet.structures.candidates import AnyAnchors
-from jaxdet.structures.loss import Loss, Term
-from jaxdet.structures.truth import GroundTruth
+from jaxdet import (
+    Candidates,
+    DistanceCoder,
+    GroundTruth,
+    LazyScores,
+    Loss,
+    Matcher,
+    Target,
+    TaskAlignedMatcher,
+    Term,
+    ciou,
+    compiled,
+    distribution_focal_loss,
+    distribution_mean,
+    sigmoid_loss,
+    supervise,
+)
+from jaxdet.typing import (
+    AnyAnchors,
+    Boxes,
+    CandidateMask,
+    ClassWeights,
+    ImageWeights,
+    Logits,
+    Overlap,
+    Scalar,
+    Scores,
+    Uncast,
+)
 
-DistanceLogits = Inexact[Array, "*#batch N 4 bins"]
-YOLO_V8_MATCHER = TaskAlignedMatcher(k=10, alpha=0.5, beta=6.0, overlap=jax.tree_util.Partial(ciou))
+DistanceLogits = Uncast[Float[Array, "*#batch N 4 bins"]]
+CODER = DistanceCoder()
 
 
 @compiled
@@ -37,7 +48,7 @@ def yolo_v8_loss(
     anchors: AnyAnchors,
     truth: GroundTruth,
     *,
-    matcher: Matcher = YOLO_V8_MATCHER,
+    matcher: Matcher = TaskAlignedMatcher(k=10, alpha=0.5, beta=6.0, overlap=ciou),
     overlap: Overlap = ciou,
     box_weight: Scalar = 7.5,
     classification_weight: Scalar = 0.5,
@@ -46,9 +57,9 @@ def yolo_v8_loss(
     class_weights: ClassWeights = None,
     image_weights: ImageWeights = None,
 ) -> Loss:
-    """Cross-entropy `classification`, `box` as 1 − CIoU, and `distribution`, each over the batch's summed `quality`.
+    """`(0.5·Σ BCE(p, q) + 7.5·Σ₊ q·(1 − CIoU) + 1.5·Σ₊ q·DFL) / Σ q`, for a matcher's quality q and positives ₊.
 
-    The last two count each positive by its quality. `total` times the batch size is the sum of Ultralytics' losses.
+    The terms are `classification`, `box` and `distribution`. `total` times the batch size is the sum of Ultralytics'.
 
     Args:
         logits: `[..., N, C]`, for sigmoids.
@@ -57,40 +68,32 @@ def yolo_v8_loss(
         truth: the objects. A distance that the bins cannot hold is clipped.
         matcher: any. Its `quality` is the class target.
         overlap: any of the IoU family.
-        box_weight: the weight of that term, and so `classification_weight` and `distribution_weight`.
+        box_weight: the weight of `box`.
+        classification_weight: the weight of `classification`.
+        distribution_weight: the weight of `distribution`.
         mask: `[..., N]`, false for candidates to leave out.
-        class_weights: `[..., C]`.
-        image_weights: `[...]`.
+        class_weights: `[..., C]`, a weight for each class.
+        image_weights: `[...]`. An image of weight k counts as k copies.
     """
-    truth, mask = in_play(truth, mask, image_weights, logits.shape[-2])
-    log_sum_exp, distances = softmax_moments(logits.ndim - 2, truth.boxes.dtype, distance_logits, mask)
-    boxes, scores = DistanceCoder().decode(distances, anchors), jax.nn.sigmoid(widened(logits, mask, distances.dtype))
-    assignment, target = supervise(
-        matcher, truth, anchors=anchors, boxes=boxes, scores=scores, logits=logits, mask=mask
-    )
-    quality = assignment.quality
+    boxes, scores = CODER.decode(distribution_mean(distance_logits), anchors), LazyScores(jax.nn.sigmoid, logits)
+    candidates = Candidates(anchors=anchors, boxes=boxes, scores=scores, mask=mask)
+    matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
-    own = partial(cross_entropy, targets=quality)
-    losses = sigmoid_losses(logits, target, own, mask=mask, class_weights=class_weights)
-    wanted = jax.lax.stop_gradient(DistanceCoder().encode(target.boxes, anchors))
-    spread = reduce(jnp.add, bin_losses(distance_logits, wanted, log_sum_exp, target.mask), -1, 0) / 4
-    parts = {
-        "classification": Term(
-            sum_of(losses, assignment.positive | assignment.negative), quality.sum(-1), classification_weight
-        ),
-        "box": Term(
-            sum_of(quality * iou_loss(boxes, target.boxes, overlap=overlap), target.mask), quality.sum(-1), box_weight
-        ),
-        "distribution": Term(sum_of(quality * spread, target.mask), quality.sum(-1), distribution_weight),
-    }
-    classes, predictions = logits.shape[-1], (losses, distances)
-    return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
+    def box_terms(target: Target, distance_logits: Array) -> tuple[Array, Array]:
+        box = CODER.decode(distribution_mean(distance_logits), target.anchor)
+        sides = distribution_focal_loss(distance_logits, stop_gradient(CODER.encode(target.box, target.anchor)))
+        return target.quality * (1 - overlap(box, target.box)), target.quality * sides.mean()
+
+    box, distribution = matched.over_positives(box_terms, distance_logits)
+    quality = matched.quality.sum(-1)
+    return matched.loss(
+        classification=Term(matched.over_classes(sigmoid_loss, logits), quality, classification_weight),
+        box=Term(box, quality, box_weight),
+        distribution=Term(distribution, quality, distribution_weight),
+    )
 
 
 @compiled
-def yolo_v8_decode(
-    logits: Float[Array, "*#batch N C"], distance_logits: DistanceLogits, anchors: AnyAnchors
-) -> tuple[Rows, Float[Array, "*batch N C"]]:
+def yolo_v8_decode(logits: Scores, distance_logits: DistanceLogits, anchors: AnyAnchors) -> tuple[Boxes, Scores]:
     """Boxes from the distributions' means, and class probabilities, ready for `postprocess`."""
-    distances = softmax_moments(logits.ndim - 2, logits.dtype, distance_logits, None).mean
-    return DistanceCoder().decode(distances, anchors), jax.nn.sigmoid(logits)
+    return CODER.decode(distribution_mean(distance_logits), anchors), jax.nn.sigmoid(logits)

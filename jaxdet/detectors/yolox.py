@@ -1,29 +1,33 @@
-"""YOLOX (Ge et al. 2021). `output` is laid out as YOLOv3's, with one row for each point of `point_anchors`."""
+"""YOLOX (Ge et al. 2021). `output` has a row for each of the `point_anchors`: four deltas, objectness, then classes."""
 
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax.lax import stop_gradient
+from jaxtyping import Array
 
-from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import count
-from jaxdet.boxes.overlap import iou
-from jaxdet.coders import Coder, DeltaCoder, Rows
-from jaxdet.detectors.yolo_head import FIRST_CLASS, Output, class_losses, row_sums, split_output
-from jaxdet.detectors.yolo_v3 import yolo_v3_decode
-from jaxdet.losses.logistic import cross_entropy
-from jaxdet.losses.regression import delta_losses
-from jaxdet.losses.steps import CandidateMask, ClassWeights, ImageWeights, finish, in_play, sum_of, supervise
-from jaxdet.matchers.ota import SimOTAMatcher
-from jaxdet.structures.assignment import Matcher
-from jaxdet.structures.candidates import Anchors, Lookup
-from jaxdet.structures.loss import Loss, Term
-from jaxdet.structures.truth import GroundTruth
+from jaxdet import (
+    Anchors,
+    Candidates,
+    Coder,
+    DeltaCoder,
+    GroundTruth,
+    LazyScores,
+    Loss,
+    Matcher,
+    SimOTAMatcher,
+    Target,
+    Term,
+    compiled,
+    iou,
+    sigmoid_loss,
+    smooth_l1_loss,
+    supervise,
+)
+from jaxdet.typing import Boxes, CandidateMask, ClassWeights, ImageWeights, Output, Scalar, Scores
 
-YOLOX_CODER = DeltaCoder(offset=0.5, max_log_scale=math.log(1e5))
+YOLOX_CODER = DeltaCoder(offset=0.5, max_log_scale=math.log(1e5))  # The released code has no limit.
 
 
 @compiled
@@ -40,9 +44,10 @@ def yolox_loss(
     class_weights: ClassWeights = None,
     image_weights: ImageWeights = None,
 ) -> Loss:
-    """`box` as 1 − IoU², `l1`, and cross-entropy `objectness` and `classification`, each over the batch's positives.
+    """`(5·Σ₊ (1 − IoU²) + Σ BCE(objectness) + Σ₊ BCE(classes)) / positives`, and an L1 term for the last epochs.
 
-    As in the released code, the matcher sees scores of √(objectness × class).
+    The terms are `box`, `objectness`, `classification` and `l1`. As in the released code, the matcher sees scores of
+    √(objectness × class).
 
     Args:
         output: `[..., N, 5 + C]`: deltas, objectness, classes.
@@ -53,40 +58,42 @@ def yolox_loss(
         box_weight: the weight of `box`.
         l1_weight: the weight of the L1 error in the deltas. YOLOX raises it to 1 for its last epochs.
         mask: `[..., N]`, false for candidates to leave out.
-        class_weights: `[..., C]`.
-        image_weights: `[...]`.
+        class_weights: `[..., C]`, a weight for each class.
+        image_weights: `[...]`. An image of weight k counts as k copies.
     """
-    truth, mask = in_play(truth, mask, image_weights, output.shape[-2])
-    deltas, objectness, logits = split_output(output, anchors, mask, class_weights)
-    boxes, scores = coder.decode(deltas, anchors), _for_matching(objectness[..., None], logits)
-    seen = {"boxes": boxes, "scores": scores, "lookup": Lookup(output, _looked_up)}
-    assignment, target = supervise(matcher, truth, anchors=anchors, mask=mask, **seen)
+    boxes, _ = yolox_decode(output, anchors, coder=coder)
+    candidates = Candidates(anchors=anchors, boxes=boxes, scores=LazyScores(_scores_for_matching, output), mask=mask)
+    matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
-    losses = class_losses(output, target, assignment.quality, class_weights)
-    found = cross_entropy(objectness, assignment.positive.astype(objectness.dtype))
-    positives = count(assignment.positive)
-    parts = {
-        "box": Term(sum_of(1 - iou(boxes, target.boxes) ** 2, target.mask), positives, box_weight),
-        "l1": Term(delta_losses(deltas, target, anchors, coder, 0.0), positives, l1_weight),
-        "objectness": Term(sum_of(found, assignment.positive | assignment.negative), positives),
-        "classification": Term(sum_of(losses, target.mask), positives),
-    }
-    classes, predictions = logits.shape[-1], (row_sums(output, deltas.dtype, mask),)
-    return finish(parts, assignment, truth, classes=classes, predictions=predictions, image_weights=image_weights)
+    def positive_terms(target: Target, row: Array) -> tuple[Array, Array, Array]:
+        box = 1 - iou(coder.decode(row[:4], target.anchor), target.box) ** 2
+        l1 = smooth_l1_loss(row[:4], stop_gradient(coder.encode(target.box, target.anchor)), beta=0).sum()
+        return box, l1, (target.class_weights * sigmoid_loss(row[5:], target.scores)).sum()
+
+    box, l1, classes = matched.over_positives(positive_terms, output)
+    found = matched.over_candidates(
+        lambda target, own: sigmoid_loss(own, jnp.where(target.positive, 1, 0)), output[..., 4]
+    )
+    return matched.loss(
+        box=Term(box, matched.positives, box_weight),
+        l1=Term(l1, matched.positives, l1_weight),
+        objectness=Term(found, matched.positives),
+        classification=Term(classes, matched.positives),
+    )
 
 
 @compiled
-def yolox_decode(
-    output: Output, anchors: Anchors, *, coder: Coder = YOLOX_CODER
-) -> tuple[Rows, Float[Array, "*batch N C"]]:
+def yolox_decode(output: Output, anchors: Anchors, *, coder: Coder = YOLOX_CODER) -> tuple[Boxes, Scores]:
     """Boxes, and scores of objectness × class, ready for `postprocess`."""
-    return yolo_v3_decode(output, anchors, coder=coder)
+    if output.shape[-1] <= 5:
+        raise ValueError(f"output: expected shape [..., N, 5 + C], got {output.shape}")
+    output = output.astype(anchors.boxes.dtype)
+    return coder.decode(output[..., :4], anchors), _scores(output)
 
 
-def _for_matching(objectness: Array, logits: Array) -> Array:
-    return jnp.sqrt(jax.nn.sigmoid(objectness) * jax.nn.sigmoid(logits))
+def _scores(output: Array) -> Array:
+    return jax.nn.sigmoid(output[..., 4:5]) * jax.nn.sigmoid(output[..., 5:])
 
 
-@jax.tree_util.Partial
-def _looked_up(at: Callable[[Array], Array], labels: Array) -> Array:
-    return _for_matching(at(0 * labels + FIRST_CLASS - 1), at(labels + FIRST_CLASS))
+def _scores_for_matching(output: Array) -> Array:
+    return jnp.sqrt(_scores(output))

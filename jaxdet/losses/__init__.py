@@ -1,1 +1,1 @@
-"""Elementwise losses, and the steps that all detector losses share."""
+"""Unreduced losses."""

@@ -1,18 +1,16 @@
-"""Unreduced losses. Their arguments broadcast."""
+"""Unreduced losses of numbers and of boxes. Their arguments broadcast, and a class target never has a gradient."""
 
 import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Real
 
-from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.annotations import Scalar, Secondary
 from jaxdet._arrays.compiled import compiled
 from jaxdet.boxes.overlap import Overlap, iou
-from jaxdet.losses.columns import column
-from jaxdet.losses.logistic import odds
 
 Values = Float[Array, " *#batch"]
-Targets = float | Real[Array, " *#batch"]
+Targets = float | Secondary[Real[Array, " *#batch"]]
 
 
 @compiled
@@ -27,64 +25,85 @@ def smooth_l1_loss(predictions: Values, targets: Targets, *, beta: Scalar = 1.0)
 
 
 @compiled
-def focal_loss(logits: Values, targets: Targets, *, alpha: Scalar | None = 0.25, gamma: Scalar = 2.0) -> Values:
-    """Sigmoid focal loss, `−α_t·(1 − p_t)^γ·log p_t` (Lin et al. 2017), for targets in 0..1, held constant.
-
-    α_t is `alpha` for a target of 1 and `1 − alpha` for a target of 0; `None` makes it 1.
-    """
-    targets, guess = jax.lax.stop_gradient(targets), odds(logits)
-    balance = 1 if alpha is None else targets * alpha + (1 - targets) * (1 - alpha)
-    return balance * _power(targets * guess.q + (1 - targets) * guess.p, gamma) * guess.cross_entropy(targets)
-
-
-@compiled
 def iou_loss(boxes: Float[Array, "*#batch 4"], targets: Float[Array, "*#batch 4"], *, overlap: Overlap = iou) -> Values:
     """`1 − overlap(boxes, targets)`, for `iou`, `giou`, `diou`, `ciou` or a function of your own."""
     return 1 - overlap(boxes, targets)
 
 
 @compiled
-def quality_focal_loss(logits: Values, targets: Targets, *, beta: Scalar = 2.0) -> Values:
-    """`|target − p|^β` times the cross-entropy, for targets in 0..1 (Li et al. 2020)."""
-    guess = odds(logits)
-    return _power(abs(targets - guess.p), beta) * guess.cross_entropy(targets)
+def sigmoid_loss(logits: Values, targets: Targets) -> Values:
+    """The cross-entropy `−t·log p − (1 − t)·log(1 − p)` of `p = sigmoid(logits)`, for targets t in 0..1.
+
+    >>> float(jaxdet.sigmoid_loss(0.0, 1.0) / jnp.log(2))
+    1.0
+    """
+    return _cross_entropy(logits, jax.lax.stop_gradient(jnp.asarray(targets)))
 
 
 @compiled
-def varifocal_loss(logits: Values, targets: Targets, *, alpha: Scalar = 0.75, gamma: Scalar = 2.0) -> Values:
-    """The cross-entropy times the target where that is above 0, and times `α·p^γ` elsewhere (Zhang et al. 2021)."""
-    guess = odds(logits)
-    return jnp.where(targets > 0, targets, alpha * jnp.exp(-gamma * guess.as_object)) * guess.cross_entropy(targets)
+def focal_loss(logits: Values, targets: Targets, *, alpha: Scalar | None = 0.25, gamma: Scalar = 2.0) -> Values:
+    """Sigmoid focal loss, `−α_t·(1 − p_t)^γ·log p_t` (Lin et al. 2017), for targets in 0..1.
+
+    α_t is `alpha` for a target of 1 and `1 − alpha` for a target of 0; `None` makes it 1.
+    """
+    targets = jax.lax.stop_gradient(targets)
+    return focal_weight(jax.nn.sigmoid(logits), targets, alpha, gamma) * sigmoid_loss(logits, targets)
+
+
+def focal_weight(p: Array, targets: Targets, alpha: Scalar | None, gamma: Scalar) -> Array:
+    """`α_t·(1 − p_t)^γ`, which the loss and the matching cost share."""
+    balance = 1 if alpha is None else targets * alpha + (1 - targets) * (1 - alpha)
+    return balance * _power(targets * (1 - p) + (1 - targets) * p, gamma)
+
+
+@compiled
+def quality_focal_loss(logits: Values, targets: Targets, *, beta: Scalar = 2.0) -> Values:
+    """`|target − p|^β` times the cross-entropy, for targets in 0..1 (Li et al. 2020)."""
+    targets = jax.lax.stop_gradient(targets)
+    return _power(abs(targets - jax.nn.sigmoid(logits)), beta) * sigmoid_loss(logits, targets)
+
+
+@compiled
+def varifocal_loss(
+    logits: Values, targets: Targets, *, alpha: Scalar = 0.75, gamma: Scalar = 2.0, hold_weight: bool = True
+) -> Values:
+    """The cross-entropy times the target where that is above 0, and times `α·p^γ` elsewhere (Zhang et al. 2021).
+
+    Args:
+        logits: for sigmoids.
+        targets: in 0..1.
+        alpha: the weight of background.
+        gamma: the exponent of its probability.
+        hold_weight: whether p is constant in the gradient, as in RT-DETR and the detectors that follow it. False gives
+            VarifocalNet's own gradient.
+    """
+    targets, p = (
+        jax.lax.stop_gradient(targets),
+        jax.nn.sigmoid(jax.lax.stop_gradient(logits) if hold_weight else logits),
+    )
+    return jnp.where(targets > 0, targets, alpha * _power(p, gamma)) * sigmoid_loss(logits, targets)
 
 
 @compiled
 def matchability_loss(logits: Values, targets: Targets, *, gamma: Scalar = 1.5) -> Values:
-    """DEIM's (Huang et al. 2025): the cross-entropy against `target^γ`, times `p^γ` where the target is 0."""
-    guess = odds(logits)
-    weight = jnp.where(targets > 0, 1, jnp.exp(-gamma * guess.as_object))
-    return weight * guess.cross_entropy(jnp.where(targets > 0, _power(targets, gamma), 0))
+    """DEIM's (Huang et al. 2025): the cross-entropy against `target^γ`, times `p^γ` where the target is 0.
 
-
-@compiled
-def distribution_focal_loss(logits: Float[Array, "*#batch bins"], targets: Targets) -> Values:
-    """The cross-entropy against the two bins round the target, weighted by nearness (Li et al. 2020).
-
-    Bin i stands for the value i. Targets are clipped to `0..bins − 1.01`, as in the reference code.
-
-    >>> float(jaxdet.distribution_focal_loss(jnp.log(jnp.array([0.5, 0.25, 0.25])), 0.5) / jnp.log(2))
-    1.5
+    As in the released code, p is constant in the gradient.
     """
-    return bin_losses(logits, jnp.asarray(targets), jax.nn.logsumexp(logits, axis=-1))
+    power = _power(jax.lax.stop_gradient(jnp.where(targets > 0, targets, jax.nn.sigmoid(logits))), gamma)
+    return jnp.where(targets > 0, 1, power) * _cross_entropy(logits, jnp.where(targets > 0, power, 0))
 
 
-def bin_losses(logits: Array, targets: Array, log_sum_exp: Array, wanted: Array | None = None) -> Array:
-    """`distribution_focal_loss`, for a caller that has the softmax's normaliser already."""
-    if logits.shape[-1] < 2:
-        raise ValueError(f"logits: expected 2 bins or more, got {logits.shape}")
-    targets = targets.clip(0, logits.shape[-1] - 1.01)
-    lower = jnp.floor(targets)
-    below, above = (column(logits, lower.astype(jnp.int32) + step, wanted).astype(targets.dtype) for step in (0, 1))
-    return (lower + 1 - targets) * (log_sum_exp - below) + (targets - lower) * (log_sum_exp - above)
+@jax.custom_jvp
+def _cross_entropy(logits: Array, targets: Array) -> Array:
+    slope = jnp.where(logits > 0, 1 - targets, -targets)
+    return slope * jnp.where(slope == 0, 0, logits) + jnp.log1p(jnp.exp(-abs(logits)))
+
+
+_cross_entropy.defjvps(
+    lambda change, _, logits, targets: (jax.nn.sigmoid(logits) - targets) * change,
+    lambda change, _, logits, targets: -jnp.where(jnp.isinf(logits), 0, logits) * change,
+)
 
 
 def _power(base: Array | float, exponent: Scalar) -> Array:

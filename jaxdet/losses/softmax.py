@@ -1,90 +1,113 @@
-"""Softmax losses over `[..., N, columns]` logits. Nothing of that size is built but the gradient."""
+"""Unreduced losses of a softmax over the last axis: of classes, and of the bins of a distance."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.typing import DTypeLike
-from jaxtyping import Array, Inexact, Real
+from jaxtyping import Array, Float, Int
 
-from jaxdet._arrays.batching import per_image_held
-from jaxdet._arrays.numerics import masked, stored
-from jaxdet.losses.columns import column, column_numbers, fixed_column, recomputed, weights_of, widened
-from jaxdet.losses.steps import CandidateMask, PerCandidate
-from jaxdet.structures.truth import GroundTruth
+from jaxdet._arrays.annotations import Uncast
+from jaxdet._arrays.batching import per_device
+from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import at_least_float32, is_label, masked, nan_where
+from jaxdet._arrays.rows import all_rows, run_rows
+from jaxdet._cpu.chunks import in_chunks
+from jaxdet.losses.elementwise import Targets, Values
 
-SoftmaxLogits = Inexact[Array, "*#batch N columns"]
-SoftmaxWeights = Real[Array, "*#batch weights"] | None
-
-_WORTH_A_TRIP = 1 << 16  # Logits in an image.
+Columns = Uncast[Float[Array, "*#batch columns"]]
 
 
-class Moments(NamedTuple):
-    """A row's log-sum-exp, and the mean column number under its softmax."""
+@compiled
+def softmax_loss(logits: Columns, labels: Int[Array, " *#batch"], quality: Targets = 1.0) -> Values:
+    """The cross-entropy against `quality` for the label's column and the rest for the last, which is background.
 
-    log_sum_exp: Array
-    mean: Array
+    A `Target` of a negative has quality 0, so `softmax_loss(logits, target.label, target.quality)` serves every
+    candidate. A label that has no column gives NaN.
+
+    >>> float(jaxdet.softmax_loss(jnp.log(jnp.array([0.25, 0.25, 0.5])), 0, quality=0.5) / jnp.log(2))
+    1.5
+    """
+    columns = logits.shape[-1]
+
+    def of_row(logits: Array, label: Array, quality: Array) -> Array:
+        normalizer = _log_sum_exp(logits)
+        own, last = (
+            normalizer - masked(logits, is_label(column, columns)).sum() for column in (label, jnp.int32(columns - 1))
+        )
+        return quality * masked(own, quality > 0) + (1 - quality) * masked(last, quality < 1)
+
+    losses = _over_rows(of_row, logits, labels, jax.lax.stop_gradient(quality))
+    return losses + nan_where((labels < 0) | (labels >= columns), losses.dtype)
 
 
-def softmax_classes(logits: SoftmaxLogits) -> int:
-    """C, for a head with C+1 columns."""
+@compiled
+def softmax_scores(logits: Columns) -> Float[Array, "*batch C"]:
+    """The C class probabilities of a softmax over C + 1 columns, of which the last is background.
+
+    >>> jaxdet.softmax_scores(jnp.zeros(4)).tolist()
+    [0.25, 0.25, 0.25]
+    """
     if logits.shape[-1] < 2:
-        raise ValueError(f"logits: expected shape [..., N, C+1] with background last, got {logits.shape}")
-    return logits.shape[-1] - 1
+        raise ValueError(f"logits: expected shape [..., C+1] with background last, got {logits.shape}")
+    return jax.nn.softmax(at_least_float32(logits))[..., :-1]
 
 
-def softmax_scores(logits: SoftmaxLogits) -> Array:
-    """The C class probabilities."""
-    return jax.nn.softmax(logits)[..., : softmax_classes(logits)]
+@compiled
+def distribution_mean(logits: Columns) -> Values:
+    """The mean of the softmax over bins, of which bin i stands for the value i (Li et al. 2020).
 
-
-def softmax_losses(
-    logits: SoftmaxLogits, target: GroundTruth, quality: PerCandidate, mask: CandidateMask
-) -> PerCandidate:
-    """Each candidate's cross-entropy against `quality` for its label and the rest for background, the last column."""
-    own = column(logits, target.labels, target.mask).astype(quality.dtype)
-    background = widened(fixed_column(softmax_classes(logits), logits), mask, quality.dtype)
-    normalizer, _ = softmax_moments(logits.ndim - 2, quality.dtype, logits, mask)
-    as_object = masked(quality * (normalizer - own), quality > 0)
-    return as_object + masked((1 - quality) * (normalizer - background), quality < 1)
-
-
-def softmax_weights(class_weights: Array | None, target: GroundTruth, classes: int) -> Array | float:
-    """Each candidate's weight: its class's or, for background, 1 unless a weight C+1 is given."""
-    if class_weights is None:
-        return 1.0
-    if class_weights.shape[-1] not in (classes, classes + 1):
-        expected = f"[..., {classes}] or [..., {classes + 1}]"
-        raise ValueError(f"class_weights: expected shape {expected}, got {class_weights.shape}")
-    background = class_weights[..., classes:] if class_weights.shape[-1] > classes else 1
-    return jnp.where(target.mask, weights_of(target.labels, class_weights), background)
-
-
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def softmax_moments(rank: int, dtype: DTypeLike, logits: Inexact[Array, "*rows bins"], mask: CandidateMask) -> Moments:
-    """Those of each row, in `dtype`.
-
-    The first `rank` axes count images. A CPU takes them in turn, so that the exponentials stay in its cache.
+    >>> float(jaxdet.distribution_mean(jnp.log(jnp.array([0.5, 0.25, 0.25]))))
+    0.75
     """
 
-    def one_image(logits: Array) -> Moments:
-        logits = logits.astype(dtype)
-        peak, powers = logits.max(-1), jnp.vander(column_numbers(logits).ravel(), 2, increasing=True)
-        mass, moment = jnp.unstack(jnp.dot(jnp.exp(logits - peak[..., None]), powers, precision="highest"), axis=-1)
-        return Moments(peak + jnp.log(mass), moment / mass)
+    def of_row(logits: Array) -> Array:
+        shares = jnp.exp(logits - jax.lax.stop_gradient(logits.max()))
+        return (shares * jnp.arange(len(logits), dtype=logits.dtype)).sum() / shares.sum()
 
-    moments = per_image_held(one_image, rank, logits, loops=math.prod(logits.shape[rank:]) > _WORTH_A_TRIP)
-    return Moments(*(masked(moment, mask) for moment in moments))
+    return _over_rows(of_row, logits)
 
 
-@softmax_moments.defjvp
-def _softmax_moments_jvp(rank: int, dtype: DTypeLike, primals: tuple, tangents: tuple) -> tuple[Moments, Moments]:
-    @recomputed
-    def change(logits: Array, mask: CandidateMask, at: Moments, moved: Array) -> Moments:
-        shares = jnp.exp(widened(logits, mask, dtype) - at.log_sum_exp[..., None]) * widened(moved, mask, dtype)
-        return Moments(stored(shares.sum(-1)), stored((shares * (column_numbers(shares) - at.mean[..., None])).sum(-1)))
+@compiled
+def distribution_focal_loss(logits: Columns, targets: Targets) -> Values:
+    """The cross-entropy against the two bins round the target, weighted by nearness (Li et al. 2020).
 
-    moments = softmax_moments(rank, dtype, *primals)
-    return moments, change(*primals, moments, tangents[0])
+    Bin i stands for the value i. Targets are clipped to `0..bins − 1.01`, as in the reference code.
+
+    >>> float(jaxdet.distribution_focal_loss(jnp.log(jnp.array([0.5, 0.25, 0.25])), 0.5) / jnp.log(2))
+    1.5
+    """
+    if (bins := logits.shape[-1]) < 2:
+        raise ValueError(f"logits: expected 2 bins or more, got {logits.shape}")
+
+    def of_row(logits: Array, target: Array) -> Array:
+        nearness = jax.nn.relu(1 - abs(target.clip(0, bins - 1.01) - jnp.arange(bins, dtype=logits.dtype)))
+        return _log_sum_exp(logits) - (nearness * masked(logits, nearness > 0)).sum()
+
+    return _over_rows(of_row, logits, targets)
+
+
+def _log_sum_exp(logits: Array) -> Array:
+    peak = jax.lax.stop_gradient(logits.max())
+    return peak + jnp.log(jnp.exp(logits - peak).sum())
+
+
+def _over_rows(of_row: Callable[..., Array], logits: Array, *others: Array) -> Array:
+    """`of_row` over all batch axes, in float32 or wider."""
+
+    def widened(logits: Array, *others: Array) -> Array:
+        return of_row(at_least_float32(logits), *others)
+
+    def on_device(logits: Array, *others: Array) -> Array:
+        batch = jnp.broadcast_shapes(logits.shape[:-1], *(own.shape for own in others))
+        symbolic = sum(map(jax.export.is_symbolic_dim, batch))  # All other axes make one long list of rows.
+        rows = (math.prod(batch),) if not symbolic else (batch[0], math.prod(batch[1:]))
+        per_row = [jnp.broadcast_to(logits, (*batch, logits.shape[-1])).reshape(*rows, logits.shape[-1])]
+        per_row += [jnp.broadcast_to(own, batch).reshape(rows) for own in others]
+        results = run_rows(partial(in_chunks, all_rows), lambda row, _: widened(*row), jnp.ones(rows, bool), per_row)
+        return results.reshape(batch)
+
+    if logits.ndim == 1:
+        return widened(logits, *others)
+    return per_device(on_device, logits.ndim - 1, logits, *others)

@@ -1,5 +1,7 @@
 """Adaptive training sample selection."""
 
+from functools import partial
+
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -7,13 +9,13 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import masked
+from jaxdet._arrays.numerics import masked, safe_divide
 from jaxdet._arrays.ranking import ranking_key, top_k
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import centres, from_centres, holds, sides
 from jaxdet.boxes.overlap import iou
-from jaxdet.structures.assignment import Assignment
-from jaxdet.structures.bidding import spread
+from jaxdet.matchers.assignment import Assignment, conclude, match_images
+from jaxdet.matchers.bidding import highest_offers, offers
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -37,18 +39,23 @@ class ATSSMatcher(Record):
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
         check_at_least(1, k=self.k)
         candidates.need("anchors", self)
-        return Assignment.from_claims(self._claim, candidates, truth)
+        return match_images(self._one_image, candidates, truth)
 
-    def _claim(self, candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
+    def _one_image(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        n = len(candidates.places)
+        index, overlap = offers(partial(self._offer, candidates), candidates, truth, reads=n)
+        return conclude(*highest_offers(index, overlap, truth.learnable, n), candidates, truth)
+
+    def _offer(self, candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
         index, found = self._nearest(candidates, one.boxes)
         anchors = take(candidates.places, index)
         (x, y), (width, height) = centres(anchors), sides(anchors)
         overlap = iou(from_centres(x, y, width * self.anchor_scale, height * self.anchor_scale), one.boxes)
         # Measured from the best, equal IoUs have a mean and a deviation of exactly 0, and so all pass.
-        gap, n = masked(overlap - masked(overlap, found).max(), found), found.astype(overlap.dtype).sum()
-        mean = gap.sum() / n
+        gap, n = masked(overlap - masked(overlap, found).max(initial=0), found), found.astype(overlap.dtype).sum()
+        mean = safe_divide(gap.sum(), n)
         deviation = jnp.sqrt((masked(gap - mean, found) ** 2).sum() / jnp.maximum(n - 1, 1))
-        return spread(candidates, index, found & (gap >= mean + deviation) & holds(one.boxes, x, y), overlap)
+        return index, masked(overlap, found & (gap >= mean + deviation) & holds(one.boxes, x, y), -jnp.inf)
 
     def _nearest(self, candidates: Candidates, box: Array) -> tuple[Array, Array]:
         """Each level's k nearest candidates, and which of those slots are filled."""

@@ -12,8 +12,8 @@ from jaxdet._arrays.loops import while_loop
 from jaxdet._arrays.numerics import indices
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.overlap import iou
-from jaxdet.structures.assignment import Assignment, conclude, match_images
-from jaxdet.structures.bidding import highest_overlaps
+from jaxdet.matchers.assignment import Assignment, conclude, match_images
+from jaxdet.matchers.bidding import highest_overlaps
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -50,7 +50,7 @@ class BipartiteMatcher(Record):
         def pair_up(state: _Pairing) -> _Pairing:
             """Settle at once all pairs that prefer each other. The largest IoU left is one, so the rounds end."""
             left = candidates.replace(mask=state.free)
-            best = highest_overlaps(bid, left, truth, state.waiting)
+            best = highest_overlaps(bid, left, truth, state.waiting, fused=False)
             hopeful = state.waiting & (iou(take(left.eligible().places, best.favourite), truth.boxes) > 0)
             mutual = hopeful & (take(best.slot, best.favourite) == indices(len(hopeful)))
             paired = jnp.zeros_like(state.free).at[best.favourite].max(mutual)

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import per_image
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import total
+from jaxdet._arrays.numerics import add_up
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.formats import convert_boxes
 from jaxdet.boxes.geometry import corners, normalize_boxes
 from jaxdet.boxes.overlap import giou, iou_matrix
+from jaxdet.losses.elementwise import focal_weight
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -47,8 +49,8 @@ class FocalCost(PairCost):
 
     def of(self, p: Array) -> Array:
         """The cost of these probabilities."""
-        as_object, as_background = (1 - p) ** self.gamma * surprise(p), p**self.gamma * surprise(1 - p)
-        return self.weight * (self.alpha * as_object - (1 - self.alpha) * as_background)
+        as_object, as_background = (focal_weight(p.clip(0, 1), target, self.alpha, self.gamma) for target in (1, 0))
+        return self.weight * (as_object * surprise(p) - as_background * surprise(1 - p))
 
 
 class L1Cost(PairCost):
@@ -62,7 +64,7 @@ class L1Cost(PairCost):
             corners(convert_boxes(normalize_boxes(boxes, candidates.frame(self)), "xyxy", "cxcywh"))
             for boxes in (candidates.need("boxes", self), truth.keep(truth.mask).boxes)
         )
-        return self.weight * total(abs(a[..., None, :] - b[..., None]) for a, b in zip(ours, theirs, strict=True))
+        return self.weight * add_up(abs(a[..., None, :] - b[..., None]) for a, b in zip(ours, theirs, strict=True))
 
 
 class GIoUCost(PairCost):
@@ -82,6 +84,8 @@ def surprise(probability: Array) -> Array:
 
 def _class_scores(candidates: Candidates, truth: GroundTruth, by: object) -> CostMatrix:
     labels = truth.keep(truth.mask).labels
-    return per_image(
-        lambda candidates, labels: candidates.class_scores(labels, by), labels.ndim - 1, candidates, labels
-    )
+
+    def one_image(candidates: Candidates, labels: Array) -> Array:
+        return jax.vmap(lambda label: candidates.class_scores(label, by))(labels)
+
+    return per_image(one_image, labels.ndim - 1, candidates, labels)

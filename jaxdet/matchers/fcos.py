@@ -1,15 +1,18 @@
 """FCOS's matching."""
 
 import math
+from itertools import pairwise
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import indices
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import box_area, centres, corners, holds
-from jaxdet.structures.assignment import Assignment
+from jaxdet.matchers.assignment import Assignment, conclude, match_images
+from jaxdet.matchers.bidding import highest_bids
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -31,13 +34,20 @@ class FCOSMatcher(Record):
     @compiled
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
         candidates.need("anchors.strides", self)
-        return Assignment.from_claims(self._claim, candidates, truth)
+        return match_images(self._one_image, candidates, truth)
 
-    def _claim(self, candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
+    def _one_image(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        best = highest_bids(self._bid, candidates, truth, truth.learnable, fused=True)
+        return conclude(best.slot, best.priority > -jnp.inf, candidates, truth)
+
+    def _bid(self, candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
         strides, levels = candidates.need("anchors.strides", self), candidates.need("anchors", self).levels()
         (x, y), (x1, y1, x2, y2), (cx, cy) = centres(candidates.places), corners(one.boxes), centres(one.boxes)
         farthest = jnp.maximum(jnp.maximum(x - x1, x2 - x), jnp.maximum(y - y1, y2 - y))
         limits = [0, *(self.reach * strides[level.start] for level in levels[:-1]), jnp.inf]
-        suits = [(limits[i] <= farthest[level]) & (farthest[level] <= limits[i + 1]) for i, level in enumerate(levels)]
+        place, suits = indices(len(x)), jnp.zeros(len(x), bool)
+        for level, (low, high) in zip(levels, pairwise(limits), strict=True):
+            suits = jnp.where(place >= level.start, (low <= farthest) & (farthest <= high), suits)
         central = jnp.maximum(abs(x - cx), abs(y - cy)) < self.radius * strides
-        return holds(one.boxes, x, y) & central & jnp.concatenate(suits), -box_area(one.boxes)
+        claimed = holds(one.boxes, x, y) & central & suits
+        return claimed, jnp.where(claimed, -box_area(one.boxes), -jnp.inf)

@@ -6,13 +6,13 @@ from jaxtyping import Array, Float, Int
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.loops import for_blocks
-from jaxdet._arrays.numerics import argmax, indices, masked, one_hot
-from jaxdet._arrays.platform import by_platform
+from jaxdet._arrays.numerics import indices, is_label, masked
 from jaxdet._arrays.record import Record
+from jaxdet._cpu.selection import argmax
 from jaxdet.boxes.geometry import box_area, centres, sides
 from jaxdet.boxes.overlap import iou
-from jaxdet.structures.assignment import Assignment, conclude, match_images
+from jaxdet.matchers.assignment import Assignment, conclude, match_images
+from jaxdet.matchers.bidding import highest_offers
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -44,14 +44,15 @@ class GridMatcher(Record):
         def one_image(candidates: Candidates, truth: GroundTruth) -> Assignment:
             boxes, image_size = candidates.need("boxes", self), jnp.asarray(candidates.frame(self))
             index, positive = jnp.zeros(n, jnp.int32), jnp.zeros(n, bool)
-            served: list[Array] = []
+            cell, waiting = cell_of(truth.boxes, image_size, grids[0]), truth.learnable
             for _ in range(min(self.objects_per_cell, predictors)):
-                served.append(largest := _largest_of_each_cell(truth, served, image_size, grids[0]))
+                largest, filled = highest_offers(cell[:, None], box_area(truth.boxes)[:, None], waiting, cells)
+                waiting &= take(largest, cell) != indices(len(cell))
                 slot = jnp.repeat(largest, predictors)
                 fit = _fit(boxes, take(truth.boxes, slot), image_size)
                 free = candidates.usable & ~positive & (fit > -jnp.inf)
                 best = argmax(masked(fit, free, -jnp.inf).reshape(cells, predictors))
-                chosen = free & one_hot(jnp.where(largest < len(truth.mask), best, -1), predictors).ravel()
+                chosen = free & is_label(jnp.where(filled, best, -1), predictors).ravel()
                 index, positive = jnp.where(chosen, slot, index), positive | chosen
             return conclude(index, positive, candidates, truth)
 
@@ -68,27 +69,6 @@ def cell_of(boxes: Float[Array, "M 4"], image_size: Float[Array, "2"], grid_size
 
     (x, y), (rows, columns) = centres(boxes), grid_size
     return along(y, image_size[0], rows) * columns + along(x, image_size[1], columns)
-
-
-def _largest_of_each_cell(
-    truth: GroundTruth, served: list[Array], image_size: Array, grid_size: tuple[int, int]
-) -> Int[Array, " cells"]:
-    """The slot of each cell's largest object that is not yet `served`, or M if it has none."""
-    m, cells = len(truth.mask), grid_size[0] * grid_size[1]
-    size, end = by_platform(cpu=min(32, m), accelerator=m), masked(indices(m) + 1, truth.mask).max(initial=0)
-
-    def next_block(offset: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        """Last first, so that the lowest slot ever to be its cell's largest is the first of the largest."""
-        objects = take(truth, slots := jnp.maximum(end - offset - size + indices(size), 0))
-        cell, area = cell_of(objects.boxes, image_size, grid_size), masked(box_area(objects.boxes), objects.learnable)
-        for earlier in served:
-            area = masked(area, take(earlier, cell) != slots)
-        largest = state[0].at[cell].max(area, wrap_negative_indices=False)
-        leaders = masked(slots, (area > 0) & (area == take(largest, cell)), m)
-        return largest, state[1].at[cell].min(leaders, wrap_negative_indices=False)
-
-    start = jnp.zeros(cells, truth.boxes.dtype), jnp.full(cells, m, jnp.int32)
-    return for_blocks(end, size, next_block, start, data=(truth, image_size))[1]
 
 
 def _fit(boxes: Float[Array, "N 4"], targets: Float[Array, "N 4"], image_size: Array) -> Float[Array, " N"]:

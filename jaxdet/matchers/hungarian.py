@@ -1,21 +1,18 @@
 """DETR's matching."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdet._arrays.batching import per_image_held
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.loops import tied
-from jaxdet._arrays.numerics import indices, masked, total
+from jaxdet._arrays.numerics import add_up, indices, masked
+from jaxdet._arrays.platform import by_platform
 from jaxdet._arrays.record import Record
-from jaxdet._arrays.sparse import with_rows
+from jaxdet._arrays.sparse import map_wanted
+from jaxdet.matchers.assignment import Assignment, conclude, match_images
 from jaxdet.matchers.costs import ClassCost, Cost, CostMatrix, GIoUCost, L1Cost, PairCost
 from jaxdet.solvers.assignment import linear_assignment
-from jaxdet.structures.assignment import Assignment, conclude
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -36,15 +33,15 @@ class HungarianMatcher(Record):
         """`[..., M, N]`, with gradients. It is 0 for padding on either side."""
         if not self.costs:
             raise ValueError("costs: expected one or more, got none")
-        given = {name: getattr(candidates, name) for name in ("boxes", "scores", "logits")}
-        real = candidates.replace(**jax.tree.map(lambda values: masked(values, candidates.mask), given))
+        boxes = None if candidates.boxes is None else masked(candidates.boxes, candidates.mask)
+        real = candidates.replace(boxes=boxes)
         parts, shape = [part(real, truth) for part in self.costs], (truth.mask.shape[-1], candidates.places.shape[-2])
         for number, part in enumerate(parts):
             if part.shape[-2:] != shape:
                 raise ValueError(
                     f"costs[{number}]: expected a result of shape [..., {shape[0]}, {shape[1]}], got {part.shape}"
                 )
-        return jnp.where(truth.mask[..., None] & candidates.usable[..., None, :], total(parts), 0)
+        return jnp.where(truth.mask[..., None] & candidates.usable[..., None, :], add_up(parts), 0)
 
     @compiled
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
@@ -55,12 +52,12 @@ class HungarianMatcher(Record):
 
         by_pairs = all(isinstance(part, PairCost) for part in self.costs)
 
-        def one_image(cost: Array | None, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        def one_image(candidates: Candidates, truth: GroundTruth, cost: Array | None) -> Assignment:
+            def row(one: GroundTruth) -> Array:
+                return self.cost(candidates, jax.tree.map(lambda leaf: leaf[None], one))[0]
+
             if cost is None:
-                blank = jnp.zeros((m, n), truth.boxes.dtype)
-                cost = with_rows(
-                    tied(blank, candidates), truth.learnable, partial(self.cost, candidates), truth, block=8
-                )
+                cost = map_wanted(row, truth.learnable, by_platform(cpu=8, accelerator=m), truth, data=candidates)
             size = n // self.groups
             costs = cost.reshape(m, self.groups, size).swapaxes(0, 1)
             usable = candidates.usable.reshape(self.groups, size)
@@ -70,4 +67,4 @@ class HungarianMatcher(Record):
             return conclude(slot, slot >= 0, candidates, truth)
 
         cost = None if self.costs and by_pairs else self.cost(candidates, truth)
-        return per_image_held(one_image, truth.mask.ndim - 1, cost, candidates, truth, loops=True)
+        return match_images(one_image, candidates, truth, cost)

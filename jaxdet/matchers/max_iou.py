@@ -1,14 +1,16 @@
 """Matching by IoU thresholds."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.record import Record
+from jaxdet._cpu.selection import is_largest
 from jaxdet.boxes.overlap import iou
-from jaxdet.structures.assignment import Assignment, conclude, match_images
-from jaxdet.structures.bidding import highest_overlaps
+from jaxdet.matchers.assignment import Assignment, conclude, match_images
+from jaxdet.matchers.bidding import highest_overlaps
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -35,7 +37,8 @@ class MaxIoUMatcher(Record):
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
         def bid(candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
             overlap = iou(candidates.places, one.boxes)
-            return (overlap == overlap.max()) & (overlap > 0) & self.rescue, overlap
+            again = iou(candidates.places, jax.lax.optimization_barrier(one.boxes))
+            return is_largest(overlap, again) & (overlap > 0) & self.rescue, overlap
 
         def one_image(candidates: Candidates, truth: GroundTruth) -> Assignment:
             best = highest_overlaps(bid, candidates, truth, truth.learnable)

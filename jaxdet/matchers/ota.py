@@ -6,7 +6,6 @@ Both give an object as many positives as its best IoUs add up to, from among the
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -15,17 +14,17 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.loops import tied
-from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot, safe_divide
+from jaxdet._arrays.numerics import count, indices, is_label, masked, safe_divide
 from jaxdet._arrays.ranking import top_k
 from jaxdet._arrays.record import Record
-from jaxdet._arrays.sparse import on_fewer_rows, with_rows
+from jaxdet._cpu.loops import on_fewer_rows
+from jaxdet._cpu.selection import argmax
 from jaxdet.boxes.geometry import centres, holds
 from jaxdet.boxes.overlap import iou
+from jaxdet.matchers.assignment import Assignment, conclude, match_images
+from jaxdet.matchers.bidding import highest_offers, of_winners, offers, won
 from jaxdet.matchers.costs import FocalCost, surprise
 from jaxdet.solvers.sinkhorn import sinkhorn
-from jaxdet.structures.assignment import Assignment, conclude, match_images
-from jaxdet.structures.bidding import spread
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -51,19 +50,23 @@ class SimOTAMatcher(Record):
     @compiled
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
         _check(self, candidates)
-        assignment = Assignment.from_claims(self._claim, candidates, truth)
-        overlap = jax.lax.stop_gradient(iou(candidates.need("boxes", self), assignment.gather(truth).boxes))
-        return assignment.replace(quality=masked(overlap, assignment.positive))
+        return match_images(self._one_image, candidates, truth)
 
-    def _claim(self, candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
-        index, found = _region(candidates, one.boxes, self.region)
-        found, overlap, wanted = _shortlist(self, candidates, one, index, found)
-        classes = candidates.need("scores", self).shape[-1]
-        p = candidates.class_scores(indices(classes)[None], self, index[:, None])
-        class_cost = surprise(jnp.where(one_hot(one.labels, classes)[None], p, 1 - p)).sum(1)
-        cost = class_cost + self.iou_weight * surprise(overlap)
-        best, places = top_k(masked(-cost, found & ~jnp.isnan(cost), -jnp.inf), min(self.k, len(index)))
-        return spread(candidates, take(index, places), indices(len(best)) < wanted, best)
+    def _one_image(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        def offer(one: GroundTruth) -> tuple[Array, Array, Array]:
+            index, found = _region(candidates, one.boxes, self.region)
+            found, overlap, wanted = _shortlist(self, candidates, one, index, found)
+            p = candidates.scores_at(index, self)
+            class_cost = surprise(jnp.where(is_label(one.labels, p.shape[1])[None], p, 1 - p)).sum(1)
+            cost = class_cost + self.iou_weight * surprise(overlap)
+            best, places = top_k(masked(-cost, found & ~jnp.isnan(cost), -jnp.inf), min(self.k, len(index)))
+            return take(index, places), masked(best, indices(len(best)) < wanted, -jnp.inf), take(overlap, places)
+
+        n = len(candidates.places)
+        index, priority, overlap = offers(offer, candidates, truth, reads=_region_size(self, candidates))
+        slot, positive = highest_offers(index, priority, truth.learnable, n)
+        quality = of_winners(overlap, index, won(index, priority, truth.learnable, slot), n)
+        return conclude(slot, positive, candidates, truth).replace(quality=quality)
 
 
 class OTAMatcher(Record):
@@ -101,9 +104,8 @@ class OTAMatcher(Record):
             inside = near & holds(one.boxes, *centres(take(candidates.places, index)))
             found, overlap, wanted = _shortlist(self, candidates, one, index, jnp.where(inside.any(), inside, near))
             wanted = jnp.where(inside.any(), wanted, jnp.minimum(wanted, 1))
-            cost = FocalCost(1.0).of(candidates.class_scores(one.labels, self, index)) + self.iou_weight * surprise(
-                overlap
-            )
+            p = take(candidates.scores_at(index, self).T, one.labels)
+            cost = FocalCost(1.0).of(p) + self.iou_weight * surprise(overlap)
             return index, masked(cost, found & ~jnp.isnan(cost), jnp.inf), wanted
 
         def transport(slots: Array) -> Array:
@@ -120,8 +122,7 @@ class OTAMatcher(Record):
             return masked(take(masked(take(slots, supplier - 1), supplier > 0, -1), column), reached, -1)
 
         # The matrix has a column only for the candidates that some object reaches.
-        blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(jax.vmap(offer), truth))
-        index, cost, supply = with_rows(tied(blank, candidates), truth.learnable, jax.vmap(offer), truth, block=8)
+        index, cost, supply = offers(offer, candidates, truth, reads=_region_size(self, candidates))
         reached = jnp.zeros_like(candidates.usable).at[index].max(masked(cost < jnp.inf, truth.learnable))
         column = jnp.cumsum(reached.astype(jnp.int32), dtype=jnp.int32) - 1
         slot = on_fewer_rows(transport, truth.learnable, least=16)
@@ -137,11 +138,15 @@ def _check(matcher: SimOTAMatcher | OTAMatcher, candidates: Candidates) -> None:
 def _shortlist(
     matcher: SimOTAMatcher | OTAMatcher, candidates: Candidates, one: GroundTruth, index: Array, found: Array
 ) -> tuple[Array, ...]:
-    """Which of the candidates `found` at `index` are sound, their IoUs, and how many positives the object should get."""
+    """Which of the candidates `found` at `index` are sound, their IoUs, and how many positives the object is due."""
     overlap = iou(take(candidates.need("boxes", matcher), index), one.boxes)
     found &= ~jnp.isnan(overlap)
     wanted = top_k(masked(overlap, found), min(matcher.k, len(index)))[0].sum().astype(jnp.int32)
     return found, overlap, jnp.minimum(jnp.maximum(wanted, 1), count(found))
+
+
+def _region_size(matcher: SimOTAMatcher | OTAMatcher, candidates: Candidates) -> int:
+    return matcher.region**2 * sum(candidates.need("anchors", matcher).per_cell())
 
 
 def _region(candidates: Candidates, box: Array, side: int) -> tuple[Array, Array]:

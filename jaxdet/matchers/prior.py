@@ -6,13 +6,14 @@ from jaxtyping import Array, Int
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import argmax, indices, masked
+from jaxdet._arrays.numerics import indices, masked
+from jaxdet._arrays.ranking import top_k
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import from_centres, sides
 from jaxdet.boxes.overlap import iou
+from jaxdet.matchers.assignment import Assignment, conclude, match_images
+from jaxdet.matchers.bidding import highest_offers, highest_overlaps, offers
 from jaxdet.matchers.grid import cell_of
-from jaxdet.structures.assignment import Assignment, conclude, match_images
-from jaxdet.structures.bidding import highest_bids
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -31,17 +32,21 @@ class PriorMatcher(Record):
 
     @compiled
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
-        def bid(candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
-            own = self._in_cells_of(one, candidates)
-            fit = iou(_at_origin(take(candidates.places, own)), _at_origin(one.boxes))
-            fit = masked(fit, take(candidates.usable, own) & (fit > 0), -jnp.inf)
-            is_best = indices(len(candidates.places)) == take(own, argmax(fit))
-            near = iou(candidates.need("boxes", self), one.boxes) > self.ignore_threshold
-            return near, jnp.where(is_best, fit.max(), -jnp.inf)
-
         def one_image(candidates: Candidates, truth: GroundTruth) -> Assignment:
-            best = highest_bids(bid, candidates, truth, truth.learnable)
-            return conclude(best.slot, best.priority > 0, candidates, truth, negative=~best.flagged)
+            def offer(one: GroundTruth) -> tuple[Array, Array]:
+                own = self._in_cells_of(one, candidates)
+                fit = iou(_at_origin(take(candidates.places, own)), _at_origin(one.boxes))
+                fit, best = top_k(masked(fit, take(candidates.usable, own) & (fit > 0), -jnp.inf), min(len(own), 1))
+                return take(own, best), fit
+
+            def is_near(predictions: Candidates, one: GroundTruth) -> tuple[Array, Array]:
+                overlap = iou(predictions.places, one.boxes)
+                return overlap > self.ignore_threshold, overlap
+
+            index, fit = offers(offer, candidates, truth, reads=sum(candidates.need("anchors", self).per_cell()))
+            slot, positive = highest_offers(index, fit, truth.learnable, len(candidates.places))
+            near = highest_overlaps(is_near, Candidates(boxes=candidates.need("boxes", self)), truth, truth.learnable)
+            return conclude(slot, positive, candidates, truth, negative=~near.flagged)
 
         return match_images(one_image, candidates, truth)
 
@@ -49,7 +54,7 @@ class PriorMatcher(Record):
         """The anchors, over all levels, whose cells hold the object's centre."""
         grids, strides, own = candidates.need("anchors.grid_sizes", self), candidates.need("anchors.strides", self), []
         for grid, level in zip(grids, candidates.need("anchors", self).levels(), strict=True):
-            priors = (level.stop - level.start) // (grid[0] * grid[1])
+            priors = (level.stop - level.start) // max(grid[0] * grid[1], 1)
             cell = cell_of(one.boxes, strides[level.start] * jnp.array(grid, strides.dtype), grid)
             own.append(level.start + cell * priors + indices(priors))
         return jnp.concatenate(own)

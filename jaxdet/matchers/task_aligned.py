@@ -1,19 +1,19 @@
 """Task-aligned assignment."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import take
+from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import indices, masked, safe_divide
-from jaxdet._arrays.ranking import best_k
+from jaxdet._arrays.numerics import masked, safe_divide
+from jaxdet._arrays.ranking import ranking_key, top_k
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import centres, from_centres, holds, sides
 from jaxdet.boxes.overlap import Overlap, iou
-from jaxdet.structures.assignment import Assignment, conclude, match_images
-from jaxdet.structures.bidding import highest_bids
+from jaxdet.matchers.assignment import Assignment, conclude, match_images
+from jaxdet.matchers.bidding import highest_offers, of_winners, offers, won
 from jaxdet.structures.candidates import Candidates, as_anchors
 from jaxdet.structures.truth import GroundTruth
 
@@ -38,12 +38,13 @@ class TaskAlignedMatcher(Record):
     k: int = 13
     alpha: Scalar = 1.0
     beta: Scalar = 6.0
-    overlap: Overlap = jax.tree_util.Partial(iou)
+    overlap: Overlap = iou
     one_to_one: bool = False
     epsilon: Scalar = 1e-9
 
     @compiled
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
+        check_at_least(1, k=self.k)
         for field in "anchors", "boxes", "scores":
             candidates.need(field, self)
         return match_images(self._one_image, candidates, truth)
@@ -51,35 +52,25 @@ class TaskAlignedMatcher(Record):
     def _one_image(self, candidates: Candidates, truth: GroundTruth) -> Assignment:
         boxes, strides = candidates.need("boxes", self), as_anchors(candidates.need("anchors", self)).strides
         steps = jnp.minimum(*sides(candidates.places)) if strides is None else strides
-        least_side = 2 * jnp.nanmin(steps, initial=jnp.inf)
+        least_side = 2 * masked(steps, ~jnp.isnan(steps), jnp.inf).min(initial=jnp.inf)
 
-        def bid(candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
-            widened = from_centres(*centres(one.boxes), *(jnp.maximum(side, least_side) for side in sides(one.boxes)))
-            eligible = holds(widened, *centres(candidates.places)) & candidates.usable
-            overlap = jnp.maximum(self.overlap(boxes, one.boxes), 0)
-            claimed = best_k(
-                alignment_of(candidates.class_scores(one.labels, self), overlap), self.k, eligible=eligible
-            )
-            return claimed, masked(overlap, claimed, -jnp.inf)
-
-        def alignment_of(scores: Array, overlap: Array) -> Array:
+        def offer(one: GroundTruth) -> tuple[Array, Array, Array]:
+            """The object's k best candidates, their overlaps (-inf where it has fewer), and their products."""
+            grown = from_centres(*centres(one.boxes), *(jnp.maximum(side, least_side) for side in sides(one.boxes)))
+            overlap, scores = jnp.maximum(self.overlap(boxes, one.boxes), 0), candidates.class_scores(one.labels, self)
             tiny = jnp.finfo(overlap.dtype).tiny  # As 0 to any power but the 0th.
-            return jnp.exp(self.alpha * jnp.log(scores + tiny) + self.beta * jnp.log(overlap + tiny))
+            logarithm = self.alpha * jnp.log(scores + tiny) + self.beta * jnp.log(overlap + tiny)
+            eligible = holds(grown, *centres(candidates.places)) & candidates.usable & ~jnp.isnan(logarithm)
+            best, index = top_k(ranking_key(logarithm, eligible), min(self.k, len(boxes)))
+            overlap = jnp.maximum(self.overlap(take(boxes, index), one.boxes), 0)
+            return index, masked(overlap, best > -jnp.inf, -jnp.inf), jnp.exp(best)
 
-        def best_of_object(values: Array, positive: Array) -> Array:
-            slots = len(truth.mask)
-            return take(jnp.zeros(slots, values.dtype).at[masked(slot, positive, slots)].max(values, mode="drop"), slot)
-
-        place = indices(len(boxes))
-        slot, overlap, _, _ = highest_bids(bid, candidates, truth, truth.learnable)
-        positive, overlap = overlap >= 0, jnp.maximum(overlap, 0)
-        scores = candidates.class_scores(
-            take(truth.labels, slot), self, masked(place, positive)
-        )  # Row 0 is in the cache.
-        alignment = alignment_of(scores, overlap)
-        best = best_of_object(alignment, positive)
-        if self.one_to_one:
-            rank = masked(len(place) - place, positive & (alignment == best))
-            positive &= rank == best_of_object(rank, positive)
-        quality = safe_divide(alignment * best_of_object(overlap, positive), best + self.epsilon).clip(0, 1)
-        return conclude(slot, positive, candidates, truth).replace(quality=masked(quality, positive))
+        index, overlap, product = offers(offer, candidates, truth, reads=len(boxes))
+        slot, positive = highest_offers(index, overlap, truth.learnable, len(boxes))
+        own = won(index, overlap, truth.learnable, slot)
+        if self.one_to_one:  # Offers come best first.
+            own &= jnp.cumsum(own.astype(jnp.int32), 1, jnp.int32) == 1
+            positive = of_winners(own, index, own, len(boxes))
+        best_overlap, best_product = (masked(x, own).max(1, keepdims=True, initial=0) for x in (overlap, product))
+        quality = safe_divide(product * best_overlap, best_product + self.epsilon).clip(0, 1)
+        return conclude(slot, positive, candidates, truth).replace(quality=of_winners(quality, index, own, len(boxes)))

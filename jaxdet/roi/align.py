@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Num
 
-from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.annotations import Scalar, Secondary, Uncast
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least, conform
 from jaxdet._arrays.compiled import compiled
@@ -15,7 +15,7 @@ from jaxdet._arrays.numerics import count, masked
 from jaxdet.boxes.geometry import box_area, corners
 from jaxdet.roi.rows import weighted_rows
 
-FeatureMap = Num[Array, "*#batch H W D"]
+FeatureMap = Secondary[Uncast[Num[Array, "*#batch H W D"]]]
 Rois = Float[Array, "*#batch R 4"]
 RoiMask = Bool[Array, "*#batch R"] | None
 Crops = Num[Array, "*batch R h w D"]
@@ -87,7 +87,7 @@ def pyramid_roi_align(
     """
     if not strides or len(features) != len(strides) or sorted(strides) != list(strides):
         raise ValueError(f"strides: expected one for each of the {len(features)} levels, rising, got {strides}")
-    maps = {f"features[{i}]": Num[Array, f"*#batch H{i} W{i} D"] for i in range(len(features))}
+    maps = {f"features[{i}]": Secondary[Uncast[Num[Array, f"*#batch H{i} W{i} D"]]] for i in range(len(features))}
     values = {**dict(zip(maps, features, strict=True)), "boxes": boxes, "mask": mask}
     *features, boxes, mask = conform(values, {**maps, "boxes": Rois, "mask": RoiMask}).values()
 

@@ -1,5 +1,6 @@
 """RoI max pooling (Girshick 2015)."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -7,14 +8,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from jaxdet._arrays.annotations import Scalar
-from jaxdet._arrays.batching import per_image, take
+from jaxdet._arrays.batching import mapped, per_image, take
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.loops import for_blocks
-from jaxdet._arrays.numerics import indices, masked
+from jaxdet._arrays.loops import for_blocks, varying_as
+from jaxdet._arrays.numerics import corrected_divide, indices, masked
+from jaxdet._arrays.platform import by_platform, scheduled
+from jaxdet._cpu.loops import one_kernel
 from jaxdet.boxes.geometry import corners, has_nan
 from jaxdet.roi.align import Crops, FeatureMap, RoiMask, Rois, bins_of
 
 Edges = tuple[Int[Array, "R bins"], Int[Array, "R bins"]]
+_TAPS_AT_ONCE = 32
 
 
 @compiled
@@ -53,16 +57,18 @@ def roi_pool(
 
 def _edges(low: Array, high: Array, bins: int, size: int) -> Edges:
     """Each bin's first pixel and the one after its last."""
-    # Which pixels a bin holds turns on how this quotient rounds, so XLA must not see a constant to multiply by instead.
-    step = jnp.maximum(high - low + 1, 1) / jnp.where(low == low, bins, low)
+    # A bin's pixels turn on how this rounds. A GPU's quotient would move them, and so would a product with 1 / bins.
+    step = corrected_divide(jnp.maximum(high - low + 1, 1), jnp.full_like(low, bins))
     borders = step[:, None] * jnp.arange(bins + 1, dtype=low.dtype)[None]
     first, end = jnp.floor(borders[:, :-1]) + low[:, None], jnp.ceil(borders[:, 1:]) + low[:, None]
     return jnp.clip(first, 0, size).astype(jnp.int32), jnp.clip(end, 0, size).astype(jnp.int32)
 
 
+@scheduled
 def _search(features: Array, ys: Edges, xs: Edges) -> tuple[Array, Array]:
-    """The largest value of each bin and channel, and the pixel that holds it. Time follows each box's own size."""
+    """The largest value of each bin and channel, and the first pixel that holds it. Time follows the boxes' sizes."""
     width, table = features.shape[1], jax.lax.collapse(features, 0, 2)
+    size = by_platform(cpu=1, accelerator=_TAPS_AT_ONCE)
 
     def one_box(table: Array, ys: Edges, xs: Edges) -> tuple[Array, Array]:
         (top, bottom), (left, right) = ys, xs
@@ -73,16 +79,19 @@ def _search(features: Array, ys: Edges, xs: Edges) -> tuple[Array, Array]:
             x = jnp.minimum(left + jax.lax.rem(tap, across), right - 1)
             return y[:, None] * width + x[None]
 
-        def visit(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            here = pixels(down * across - 2 - step)  # Last first, so that a tie goes to the first pixel.
-            best = jnp.maximum(values := take(table, here), state[0])
-            return best, jnp.where(values == best, here[..., None], state[1])
+        def visit(offset: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            best, place = state
+            for tap in range(size):  # Last first, so that a tie goes to the first pixel.
+                here = pixels(jnp.maximum(down * across - 2 - offset - tap, 0))
+                best = jnp.maximum(values := take(table, here), best)
+                place = jnp.where(values == best, here[..., None], place)
+            return best, place
 
         last = pixels(down * across - 1)
         start = take(table, last), last[..., None].repeat(table.shape[1], -1)
-        return for_blocks(down * across - 1, 1, visit, start, data=(table, ys, xs))
+        return for_blocks(down * across - 1, size, visit, start, data=(table, ys, xs))
 
-    return per_image(one_box, 1, table[None], ys, xs, loops=True, tiny=True)
+    return one_kernel(partial(mapped, one_box, 1, loops=True))(*varying_as((table[None], ys, xs), (table, ys, xs)))
 
 
 def _filled(values: Array, ys: Edges, xs: Edges) -> Array:

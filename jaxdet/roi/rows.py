@@ -4,7 +4,7 @@ import jax
 from jaxtyping import Array, Float, Int, Num
 
 from jaxdet._arrays.batching import per_image, take
-from jaxdet._arrays.numerics import total
+from jaxdet._arrays.numerics import add_up
 
 _UNROLLED_TAPS = 16
 
@@ -22,7 +22,7 @@ def _fused(table: Num[Array, "pixels D"], index: Array, weight: Array) -> Array:
     if index.shape[1] > _UNROLLED_TAPS:
         return _box_by_box(table, index, weight)
     taps = range(index.shape[1])
-    return total(take(table, index[:, tap]).astype(weight.dtype) * weight[:, tap, ..., None] for tap in taps)
+    return add_up(take(table, index[:, tap]).astype(weight.dtype) * weight[:, tap, ..., None] for tap in taps)
 
 
 def _box_by_box(table: Array, index: Array, weight: Array) -> Array:

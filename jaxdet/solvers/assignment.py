@@ -1,24 +1,25 @@
 """The linear assignment problem, by shortest augmenting paths (Jonker and Volgenant 1987).
 
 Each column has a price, and a matched row always holds a column at which cost + price is least for it. A row without a
-column finds the cheapest way to get one by Dijkstra's search over the columns, moving other rows along as it goes.
+column finds the cheapest way to get one, moving other rows along as it goes. A CPU searches for one row at a time
+(`search.py`), and an accelerator for all of them at once (`sweeps.py`).
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
-from jaxdet._arrays.batching import per_image, take
+from jaxdet._arrays.batching import mapped, per_device
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.loops import while_loop
-from jaxdet._arrays.numerics import count, indices, masked, one_hot, ordered_bits
-from jaxdet._arrays.platform import by_platform
+from jaxdet._arrays.loops import varying_as
+from jaxdet._arrays.numerics import masked
+from jaxdet._arrays.platform import by_platform, scheduled
+from jaxdet._cpu.loops import one_kernel
+from jaxdet.solvers.search import solve_by_search
+from jaxdet.solvers.sweeps import solve_by_sweeps
 from jaxdet.structures.detections import Selection
-
-_NONE = -1
 
 
 @compiled
@@ -31,12 +32,13 @@ def linear_assignment(
     """A column of its own for each row, at the least total cost.
 
     A cost that is not finite forbids its pair. Where not every row can be served, the result is the cheapest of the
-    matchings that serve the most. Time is at most cubic in the real rows and columns.
+    matchings that serve the most. Sums are taken in float64, and a constant that marks pairs to avoid, as trackers use,
+    may be as large as you like. A CPU's time is at most cubic in the real rows and columns.
 
     Args:
         cost: `[..., rows, columns]`, of any shape and sign.
         row_mask: `[..., rows]`, false for padding.
-        column_mask: `[..., columns]`.
+        column_mask: `[..., columns]`, false for padding.
 
     Returns:
         Each row's column. `mask` is false for a row that got none, and `truncated` says that a real row did.
@@ -49,133 +51,13 @@ def linear_assignment(
         rows, columns = (
             masked(jnp.ones(n, bool), mask) for n, mask in zip(cost.shape, (row_mask, column_mask), strict=True)
         )
-        if cost.size == 0:
-            column = jnp.full(len(rows), _NONE, jnp.int32)
-        elif len(rows) <= len(columns):
-            column = _solve(cost, rows, columns).column
-        else:  # The search is far shorter from the smaller side, and only the masks tell which that is.
-            column = jax.lax.cond(
-                count(rows) > count(columns),
-                lambda: _solve(cost.T, columns, rows).row,
-                lambda: _solve(cost, rows, columns).column,
-            )
+        solve = by_platform(cpu=solve_by_search, accelerator=solve_by_sweeps)
+        with jax.enable_x64():  # In float32, the sums of a few large costs would swallow all the small ones.
+            column = solve(cost, rows, columns) if cost.size else jnp.full(len(rows), -1, jnp.int32)
         return Selection(jnp.maximum(column, 0), column >= 0, (rows & (column < 0)).any())
 
-    return per_image(
-        one_problem, cost.ndim - 2, jax.lax.stop_gradient(cost), row_mask, column_mask, loops=True, tiny=True
-    )
+    @scheduled
+    def on_device(*problems: Array | None) -> Selection:
+        return varying_as(one_kernel(partial(mapped, one_problem, cost.ndim - 2, loops=True))(*problems), problems)
 
-
-class _Matching(NamedTuple):
-    column: Int[Array, " rows"]
-    row: Int[Array, " columns"]
-    price: Float[Array, " columns"]
-
-
-class _Search(NamedTuple):
-    """Dijkstra's state. `nearest` is the open column to visit next, and `reach` its distance."""
-
-    distance: Float[Array, " columns"]
-    via: Int[Array, " columns"]
-    open: Bool[Array, " columns"]
-    nearest: Int[Array, ""]
-    reach: Float[Array, ""]
-
-
-def _solve(cost: Float[Array, "rows columns"], rows: Array, columns: Array) -> _Matching:
-    (n, m), size = cost.shape, by_platform(cpu=min(4, len(rows)), accelerator=len(rows))
-
-    def costs_from(first: Array, size: int) -> Array:
-        block = jax.lax.dynamic_slice_in_dim(cost, first, size, allow_negative_indices=False)
-        return jnp.where(jnp.isfinite(block) & columns[None], block, jnp.inf)
-
-    def ask(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        """Rows ask for their cheapest column, and the first to ask gets it. Only the others will have to search."""
-        wishes, taker, unasked = state
-        first = jnp.minimum(_first(unasked), n - size)
-        costs, asking = costs_from(first, size), first + indices(size)
-        least = _least(costs)
-        hopeful = jax.lax.dynamic_slice_in_dim(unasked, first, size) & (least < jnp.inf)
-        wish = masked(_first(costs == least[:, None]), hopeful, _NONE)
-        taker = jnp.minimum(taker, jnp.where(one_hot(wish, m), asking[:, None], n).min(0))
-        wishes = jnp.maximum(wishes, jnp.where(one_hot(asking, n), wish[:, None], _NONE).max(0))
-        return wishes, taker, unasked & (indices(n) >= first + size)
-
-    def search(state: tuple[_Matching, Array]) -> tuple[_Matching, Array]:
-        matching, new = state[0], _first(state[1])
-        # Under vmap a finished problem still runs this body, with no row to add. Its search must then find nothing.
-        matching = _add_row(lambda row: masked(costs_from(row, 1)[0], new < n, jnp.inf), new, matching)
-        return matching, state[1] & (indices(n) != new)
-
-    data, unasked = (cost, rows, columns), (jnp.full(n, _NONE, jnp.int32), jnp.full(m, n, jnp.int32), rows)
-    wishes, taker, _ = while_loop(lambda state: state[2].any(), ask, unasked, data=data)
-    served = take(taker, wishes) == indices(n)
-    granted = _Matching(masked(wishes, served, _NONE), masked(taker, taker < n, _NONE), jnp.zeros(m, cost.dtype))
-    start = granted, (wishes >= 0) & ~served
-    return while_loop(lambda state: state[1].any(), search, start, data=data)[0]
-
-
-def _add_row(costs_of: Callable[[Array], Array], new: Array, matching: _Matching) -> _Matching:
-    """The best matching of the rows so far and one more."""
-    column, row, price = matching
-    place = indices(len(row))
-
-    def looking_on(distance: Array, via: Array, open: Array) -> _Search:
-        reach = _least(masked(distance, open, jnp.inf))
-        # Among equally near columns a free one ends the search, which matters where many costs are equal.
-        rank = masked(place + len(row) * (row >= 0).astype(jnp.int32), open & (distance == reach), 2 * len(row)).min()
-        return _Search(distance, via, open, jax.lax.rem(rank, jnp.int32(len(row))), reach)
-
-    def visit(state: tuple[_Search, Array, Array]) -> tuple[_Search, Array, Array]:
-        search, saving, cheapest = state
-        holder, open = _at(row, search.nearest), search.open & (place != search.nearest)
-        priced = costs_of(holder) + price
-        change = search.reach - _at(priced, search.nearest)  # In the total, if the holder were simply to give way.
-        nearer = open & (change + priced < search.distance)
-        search_on = looking_on(
-            jnp.where(nearer, change + priced, search.distance), jnp.where(nearer, holder, search.via), open
-        )
-        return search_on, jnp.minimum(change, saving), jnp.where(change < saving, search.nearest, cheapest)
-
-    def unfinished(state: tuple[_Search, Array, Array]) -> Array:
-        return (state[0].reach < jnp.inf) & (_at(row, state[0].nearest) >= 0)
-
-    first = looking_on(costs_of(new) + price, jnp.full_like(row, new), jnp.ones(len(row), bool))
-    start = first, jnp.zeros_like(first.reach), jnp.int32(_NONE)
-    search, _, cheapest = while_loop(unfinished, visit, start, data=(first, matching))
-
-    # With no free column in reach, the new row takes the place of the one that saves most, if any saves at all.
-    found = search.reach < jnp.inf
-    radius = jnp.where(found, search.reach, -_least(masked(-search.distance, ~search.open, jnp.inf)))
-    price += masked(radius - search.distance, ~search.open)
-    end = jnp.where(found, search.nearest, cheapest)
-    return _Matching(*_shift(masked(column, column != end, _NONE), row, search.via, end), price)
-
-
-def _shift(column: Array, row: Array, via: Array, end: Array) -> tuple[Array, Array]:
-    """Walk the path back from column `end`, moving each row on it to its new column."""
-
-    def move(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        column, row, here = state
-        mover = _at(via, here)
-        return _put(column, mover, here), _put(row, here, mover), _at(column, mover)
-
-    return while_loop(lambda state: state[2] >= 0, move, (column, row, end), data=(column, row, via, end))[:2]
-
-
-def _first(mask: Array) -> Array:
-    n = mask.shape[-1]
-    return jnp.where(mask, jnp.expand_dims(indices(n), range(mask.ndim - 1)), n).min(-1)
-
-
-def _least(values: Array) -> Array:
-    """The minimum along the last axis, taken among integers in the floats' order, as `one_kernel` needs."""
-    return ordered_bits(ordered_bits(values).min(-1)).view(values.dtype)
-
-
-def _at(array: Array, index: Array) -> Array:
-    return jax.lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
-
-
-def _put(array: Array, index: Array, value: Array) -> Array:
-    return jnp.where(indices(len(array)) == index, value, array)
+    return per_device(on_device, cost.ndim - 2, jax.lax.stop_gradient(cost), row_mask, column_mask)

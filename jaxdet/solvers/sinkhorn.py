@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Real
 
-from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.annotations import Scalar, Secondary
 from jaxdet._arrays.batching import per_image
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.loops import tied
+from jaxdet._arrays.loops import varying_as
 from jaxdet._arrays.numerics import masked
 
 
@@ -19,8 +19,8 @@ def sinkhorn(
     temperature: Scalar,
     row_mask: Bool[Array, "*#batch rows"] | None = None,
     column_mask: Bool[Array, "*#batch columns"] | None = None,
-    row_marginals: Real[Array, "*#batch rows"] | None = None,
-    column_marginals: Real[Array, "*#batch columns"] | None = None,
+    row_marginals: Secondary[Real[Array, "*#batch rows"]] | None = None,
+    column_marginals: Secondary[Real[Array, "*#batch columns"]] | None = None,
     iterations: int = 100,
 ) -> Float[Array, "*batch rows columns"]:
     """The plan that minimises `Σ plan·cost − temperature·entropy`, with the given sums along rows and columns.
@@ -82,6 +82,6 @@ def _balance(cost: Array, allowed: Array, supply: Array, demand: Array, temperat
         columns = potential(potentials[0], demand, heat, 0)
         return (potential(columns, supply, heat, 1), columns), None
 
-    start = tied((jnp.zeros_like(supply), jnp.zeros_like(demand)), (cost, allowed, supply, demand, temperature))
+    start = varying_as((jnp.zeros_like(supply), jnp.zeros_like(demand)), (cost, allowed, supply, demand, temperature))
     rows, columns = jax.lax.scan(iterate, start, temperatures)[0]
     return masked(jnp.exp(masked(columns[None] - cost + rows[:, None], allowed) / temperature), allowed)

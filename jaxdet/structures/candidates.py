@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Inexact, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxdet._arrays.annotations import ImageSize
-from jaxdet._arrays.numerics import masked
+from jaxdet._arrays.annotations import ImageSize, Uncast
+from jaxdet._arrays.batching import take
+from jaxdet._arrays.numerics import at_least_float32, masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import has_nan
 
@@ -45,6 +46,14 @@ class Anchors(Record):
         return [size // max(own, 1) for size, own in zip(sizes, cells, strict=True)]
 
 
+class Anchor(Anchors):
+    """One anchor, as coders take it: `boxes` is `[4]`, and `strides` a scalar."""
+
+    boxes: Float[Array, "*#batch 4"]
+    _: KW_ONLY
+    strides: Float[Array, " *#batch"] | None = None
+
+
 AnyAnchors = Anchors | Float[Array, "*#batch N 4"]
 """`Anchors`, or their boxes alone."""
 
@@ -54,14 +63,34 @@ def as_anchors(anchors: AnyAnchors) -> Anchors:
     return anchors if isinstance(anchors, Anchors) else Anchors(anchors)
 
 
-class Lookup(NamedTuple):
-    """Scores on demand, from a network's raw `[..., N, columns]` output.
+class LazyScores(Record):
+    """Scores that are worked out only where a matcher reads them, which saves an array of the logits' size.
 
-    `scores(at, labels)` gives those of the labels, where `at(columns)` reads the table in the rows that are wanted.
+    Attributes:
+        function: from rows of `output` to their C scores, each row on its own.
+        output: `[..., N, columns]`, such as logits.
+
+    >>> jaxdet.Candidates(scores=jaxdet.LazyScores(jax.nn.sigmoid, jnp.zeros((1, 2)))).scores.tolist()
+    [[0.5, 0.5]]
     """
 
-    table: Array
-    scores: Callable[[Callable[[Array], Array], Array], Array]
+    function: Callable[[Array], Array]
+    output: Uncast[Float[Array, "*#batch N columns"]]
+
+    def of(self, rows: Array) -> Array:
+        """The scores of some rows of `output`."""
+        return self.function(at_least_float32(rows))
+
+
+class _Scores:
+    """The field `Candidates.scores`, which reads as an array even where it holds `LazyScores`."""
+
+    def __get__(self, candidates: "Candidates | None", _: type) -> Any:
+        scores = None if candidates is None else vars(candidates)["scores"]
+        return scores.of(masked(scores.output, candidates.mask)) if isinstance(scores, LazyScores) else scores  # type: ignore[union-attr]
+
+    def __set__(self, candidates: "Candidates", scores: Any) -> None:
+        vars(candidates)["scores"] = scores
 
 
 class Candidates(Record):
@@ -70,39 +99,33 @@ class Candidates(Record):
     Attributes:
         anchors: `Anchors`, or `[..., N, 4]`.
         boxes: `[..., N, 4]`, the decoded predictions.
-        scores: `[..., N, C]`, class probabilities.
+        scores: `[..., N, C]`, class probabilities. They may be given as `LazyScores`, and still read as an array.
         mask: `[..., N]`, false for candidates that are neither positive nor negative.
         image_size: `(height, width)`, or `[..., 2]`.
-        logits: if `scores` are the sigmoids of some logits, those. `class_scores` then reads only what it needs of
-            them.
-        lookup: the same for scores that are any other function of a network's output.
     """
 
     _: KW_ONLY
     anchors: AnyAnchors | None = None
     boxes: Float[Array, "*#batch N 4"] | None = None
-    scores: Inexact[Array, "*#batch N C"] | None = None
+    scores: Uncast[Float[Array, "*#batch N C"]] | LazyScores | None = _Scores()  # type: ignore[assignment]
     mask: Bool[Array, "*#batch N"] | None = None
     image_size: ImageSize | None = None
-    logits: Inexact[Array, "*#batch N C"] | None = None
-    lookup: Lookup | None = None
 
-    def replace(self, **changes: Any) -> Self:
-        """A copy with the given fields changed. New `scores` displace the old `logits` and `lookup`."""
-        return super().replace(**({"logits": None, "lookup": None} if "scores" in changes else {}) | changes)
+    def scores_at(self, rows: Int[Array, "..."], by: object) -> Float[Array, "... C"]:
+        """The scores of a few of one image's candidates. `by` is the matcher that needs them."""
+        scores = self._lazy(by)
+        return scores.of(take(scores.output, rows)).astype(self.places.dtype)
 
-    def class_scores(self, labels: Int[Array, "..."], by: object, rows: Int[Array, "..."] | None = None) -> Array:
-        """One image's probabilities at `[rows, labels]`, which broadcast. By default all rows, along a last axis."""
-        table = self.need("scores", by) if self.logits is None else self.logits
-        table = table if self.lookup is None else self.lookup.table
+    def class_scores(self, label: Int[Array, ""], by: object) -> Float[Array, " N"]:
+        """One class's score for each of one image's candidates."""
+        scores = self._lazy(by)
+        every = scores.of(masked(scores.output, self.mask))
+        column = jax.lax.dynamic_index_in_dim(every, label, 1, keepdims=False, allow_negative_indices=False)
+        return column.astype(self.places.dtype)
 
-        def at(columns: Array) -> Array:
-            values = table.at[slice(None) if rows is None else rows, columns].get(mode="clip").astype(self.places.dtype)
-            return jnp.moveaxis(values, 0, -1) if rows is None else values
-
-        if self.lookup is not None:
-            return self.lookup.scores(at, labels)
-        return at(labels) if self.logits is None else jax.nn.sigmoid(at(labels))
+    def _lazy(self, by: object) -> LazyScores:
+        given = vars(self)["scores"]
+        return given if isinstance(given, LazyScores) else LazyScores(lambda rows: rows, self.need("scores", by))
 
     def need(self, field: str, by: object) -> Any:
         """A field such as `"boxes"` or `"anchors.strides"`, or an error that says which matcher (`by`) lacks it."""

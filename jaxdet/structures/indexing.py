@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdet._arrays.annotations import array_spec
+from jaxdet._arrays.annotations import array_specs
 
 
 class ByImage:
@@ -36,8 +36,8 @@ class ByImage:
         """Each field that is given, and its shape for one image."""
         arrays = {}
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
-            if (array := getattr(self, field.name)) is not None and (spec := array_spec(field.type)):
-                arrays[field.name] = array, np.shape(array)[np.ndim(array) - len(spec.axes) :]
+            if (array := getattr(self, field.name)) is not None and (specs := array_specs(field.type)):
+                arrays[field.name] = array, np.shape(array)[np.ndim(array) - len(specs[0].axes) :]
         return arrays
 
     def _batch(self) -> tuple[int, ...]:

@@ -4,13 +4,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.annotations import Scalar, Secondary
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.loops import for_blocks
-from jaxdet._arrays.numerics import argmax, count, indices, masked, safe_divide
+from jaxdet._arrays.loops import while_loop
+from jaxdet._arrays.numerics import count, indices, masked, safe_divide
 from jaxdet._arrays.ranking import top_k
+from jaxdet._cpu.selection import argmax
 from jaxdet.boxes.geometry import box_area
 from jaxdet.structures.detections import Detections
 from jaxdet.suppression.greedy import Pool
@@ -23,7 +24,7 @@ def weighted_boxes_fusion(
     labels: Int[Array, "*#batch models N"],
     *,
     mask: Bool[Array, "*#batch models N"] | None = None,
-    weights: Real[Array, "*#batch models"] | None = None,
+    weights: Secondary[Real[Array, "*#batch models"]] | None = None,
     iou_threshold: Scalar = 0.55,
     score_threshold: Scalar = 0.0,
     max_outputs: int | None = None,
@@ -72,15 +73,20 @@ def weighted_boxes_fusion(
 
 def _leaders(pool: Pool, scores: Float[Array, " n"], iou_threshold: Array) -> Int[Array, " n"]:
     """For each box, the one that started its cluster. A cluster is kept in its leader's slot."""
+    if not len(scores):
+        return indices(0)
     order = top_k(scores, len(scores))[1]
 
-    def place(turn: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        (fused, mass, leader), box = state, take(order, turn[None])
+    def place(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        turn, fused, mass, leader = state
+        box = take(order, turn[None])
         overlap = take(pool, box).overlaps(pool._replace(boxes=fused))[0]
         cluster = jnp.where(overlap.max(initial=0) > jnp.maximum(iou_threshold, 0), argmax(overlap), box)
         own, before = take(scores, box)[:, None], take(mass, cluster)[:, None]
-        mean = (take(fused, cluster) * before + take(pool.boxes, box) * own) / (before + own)
-        return fused.at[cluster].set(mean), mass.at[cluster].add(own[0]), leader.at[box].set(cluster)
+        mean = safe_divide(take(fused, cluster) * before + take(pool.boxes, box) * own, before + own)
+        box, cluster = (jnp.where(turn < real, slot, len(scores)) for slot in (box, cluster))  # Or it is dropped.
+        return turn + 1, fused.at[cluster].set(mean), mass.at[cluster].add(own[0]), leader.at[box].set(cluster)
 
-    start = jnp.zeros_like(pool.boxes), jnp.zeros_like(scores), indices(len(scores))
-    return for_blocks(count(scores > 0), 1, place, start, data=(pool, scores, iou_threshold))[2]
+    real, start = count(scores > 0), (jnp.zeros_like(pool.boxes), jnp.zeros_like(scores), indices(len(scores)))
+    data = pool, scores, iou_threshold
+    return while_loop(lambda state: state[0] < real, place, (jnp.int32(0), *start), data=data, steps=32)[3]

@@ -1,6 +1,5 @@
 """From a detector's dense boxes and class scores to its detections."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,21 +9,22 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxdet._arrays.annotations import ImageSize, Scalar
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
-from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.compiled import compiled_with
 from jaxdet._arrays.loops import while_loop
-from jaxdet._arrays.numerics import argmax, count, indices, masked, one_hot
+from jaxdet._arrays.numerics import count, indices, is_label, masked
 from jaxdet._arrays.platform import by_platform
 from jaxdet._arrays.ranking import ranking_key, top_k
+from jaxdet._cpu.selection import argmax
 from jaxdet.boxes.geometry import clip_boxes, has_nan
 from jaxdet.structures.detections import Detections, Selection
-from jaxdet.suppression.greedy import Kept, Pool, suppress
+from jaxdet.suppression.greedy import Kept, Pool, pool_size, suppress
 
 
 def _box_layout(arguments: dict[str, Any]) -> dict[str, Any]:
     return {"boxes": Float[Array, "*#batch N C 4"]} if arguments["per_class_boxes"] else {}
 
 
-@partial(compiled, refine=_box_layout)
+@compiled_with(_box_layout)
 def postprocess(
     boxes: Float[Array, "*#batch N 4"],
     scores: Float[Array, "*#batch N C"],
@@ -74,7 +74,7 @@ def postprocess(
     def select(boxes: Array, scores: Array, mask: Array | None, floor: Array, iou_threshold: Array | None) -> Selection:
         keys = masked(ranking_key(scores, (scores >= floor) & ~has_nan(boxes)), mask, -jnp.inf)
         if not multi_label:
-            keys = masked(keys, one_hot(argmax(keys), classes), -jnp.inf)
+            keys = masked(keys, is_label(argmax(keys), classes), -jnp.inf)
         return _select(boxes, keys, iou_threshold, max_detections, class_aware, max_candidates)
 
     def gather(boxes: Array, scores: Array, kept: Selection) -> Detections:
@@ -129,7 +129,7 @@ def _select(
     classes, cut = keys.shape[1], keys.size if max_candidates is None else min(max_candidates, keys.size)
     if keys.size == 0:
         return Kept.none(slots).selection()
-    width = min(slots + 1 if iou_threshold is None else by_platform(cpu=256, accelerator=4096), keys.size)
+    width = min(slots + 1 if iou_threshold is None else by_platform(cpu=256, accelerator=pool_size(slots)), keys.size)
 
     def pool_of(ids: Array) -> Pool:
         return Pool(_boxes_of(ids, boxes, classes), ids % classes if class_aware else None)
@@ -144,7 +144,7 @@ def _select(
         best = masked(best, before.read + indices(width) < cut, -jnp.inf)
         if iou_threshold is None:
             return cursor, kept.plus(ids, best > -jnp.inf)
-        struck = pool_of(kept.ids).only(kept.mask).suppresses(pool_of(ids), iou_threshold).any(0)
+        struck = pool_of(kept.ids).suppresses(pool_of(ids), iou_threshold, kept.mask).any(0)
         return cursor, suppress(pool_of(ids), masked(best, ~struck, -jnp.inf), ids, iou_threshold, kept)
 
     start = _Cursor(jnp.int32(0), jnp.array(jnp.inf, keys.dtype), jnp.int32(-1), keys.max(1)), Kept.none(slots)

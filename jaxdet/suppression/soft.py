@@ -11,8 +11,9 @@ from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.loops import while_loop
-from jaxdet._arrays.numerics import argmax, indices, masked
+from jaxdet._arrays.numerics import indices, masked
 from jaxdet._arrays.record import Record
+from jaxdet._cpu.selection import argmax
 from jaxdet.boxes.geometry import has_nan
 from jaxdet.boxes.overlap import iou
 from jaxdet.structures.detections import Detections
@@ -79,19 +80,18 @@ def soft_nms(
         def waiting(factors: Array, left: Array) -> Array:
             return masked(start * factors, left & (start * factors >= floor), -jnp.inf)
 
-        def take_best(state: tuple[Array, Array, Kept]) -> tuple[Array, Array, Kept]:
-            factors, left, kept = state
-            best = argmax(waiting(factors, left))[None]
-            left &= indices(n) != best
-            factors *= masked(jax.lax.stop_gradient(decay(take(fixed, best).overlaps(fixed)[0])), left, 1)
-            return factors, left, kept.plus(best, jnp.ones(1, bool))
-
         def unfinished(state: tuple[Array, Array, Kept]) -> Array:
             return (waiting(*state[:2]) > -jnp.inf).any() & ~state[2].overflows
 
-        factors, _, kept = while_loop(
-            unfinished, take_best, (jnp.ones_like(start), real, Kept.none(slots)), data=(fixed, start, real)
-        )
+        def take_best(state: tuple[Array, Array, Kept]) -> tuple[Array, Array, Kept]:
+            (factors, left, kept), real = state, unfinished(state)
+            best = argmax(waiting(factors, left))[None]
+            left &= real & (indices(n) != best)
+            factors *= masked(jax.lax.stop_gradient(decay(take(fixed, best).overlaps(fixed)[0])), left, 1)
+            return factors, left, kept.plus(best, real[None])
+
+        state = jnp.ones_like(start), real, Kept.none(slots)
+        factors, _, kept = while_loop(unfinished, take_best, state, data=(fixed, start, real), steps=32) if n else state
         own_labels = jnp.zeros(n, jnp.int32) if pool.labels is None else pool.labels
         boxes, scores, own_labels = (
             masked(leaf, kept.mask) for leaf in take((pool.boxes, scores * factors, own_labels), kept.ids)
@@ -123,14 +123,15 @@ def matrix_nms(
     """
 
     def one_image(pool: Pool, scores: Array, real: Array) -> Array:
+        if not len(scores):
+            return scores
         place = indices(len(scores))
-        tied = (scores[:, None] == scores[None]) & (place[:, None] < place[None])
-        better = ((scores[:, None] > scores[None]) | tied) & real[:, None] & real[None]
+        level = (scores[:, None] == scores[None]) & (place[:, None] < place[None])
+        better = ((scores[:, None] > scores[None]) | level) & real[:, None] & real[None]
 
         def factors(overlaps: Array, own: Array) -> Array:
-            counts = (own := decay(own)) > jnp.finfo(
-                own.dtype
-            ).eps  # A box that is wholly suppressed suppresses no other.
+            own = decay(own)
+            counts = own > jnp.finfo(own.dtype).eps  # A box that is wholly suppressed suppresses no other.
             return jnp.where(counts, decay(overlaps) / masked(own, counts, 1), 1)
 
         def overlap_with(others: Array) -> Array:

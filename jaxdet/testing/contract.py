@@ -1,6 +1,7 @@
-"""The nine points of docs/contract.md, a check each. A check raises `AssertionError` with what it found."""
+"""The ten points of docs/contract.md, a check each. A check raises `AssertionError` with what it found."""
 
 import dataclasses
+import inspect
 import math
 import re
 from collections.abc import Callable
@@ -13,10 +14,13 @@ from jax import export
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from jaxdet._arrays.platform import by_platform, tuned_for
-from jaxdet.structures.assignment import Assignment, Matcher
-from jaxdet.structures.loss import Loss
-from jaxdet.testing.scene import BATCH, CLASSES, Scene
+from jaxdet._arrays.batching import regrouped
+from jaxdet._arrays.platform import tuned_for
+from jaxdet.matchers.assignment import Assignment, Matcher
+from jaxdet.matchers.max_iou import MaxIoUMatcher
+from jaxdet.supervision.loss import Loss
+from jaxdet.supervision.supervise import LEAST_QUALITY
+from jaxdet.testing.scene import BATCH, CLASSES, RAW, Scene
 from jaxdet.testing.subject import Subject, assert_finite, assert_same
 
 
@@ -104,7 +108,8 @@ def accounting(subject: Subject) -> None:
         mask = subject.scene.mask.repeat(positive.shape[1] // subject.scene.mask.shape[1], axis=1)
         assert not ((positive | assignment["negative"]) & ~mask).any(), "it uses a masked candidate"
     if subject.returns is Loss:
-        learnt = [len(np.unique(own[mask], axis=0)) for own, mask in zip(target.boxes, positive, strict=True)]
+        teaches = assignment["quality"] >= LEAST_QUALITY
+        learnt = [len(np.unique(own[mask], axis=0)) for own, mask in zip(target.boxes, teaches, strict=True)]
         objects = truth.countable.sum(1)
         counts = view["objects"], view["positives"], view["unmatched"]
         np.testing.assert_array_equal(counts, (objects, positive.sum(1), objects - learnt), "counts")
@@ -144,10 +149,10 @@ def errors(subject: Subject) -> None:
 
 
 def ties(subject: Subject) -> None:
-    """8. Of two equal objects the earlier is served first, and an accelerator's block sizes change nothing."""
+    """8. Of two equal objects the earlier is served first, and the other platform's schedule changes nothing."""
     scene, truth = subject.scene, subject.scene.truth
-    with tuned_for(by_platform(cpu="gpu", accelerator="cpu")):
-        assert_same(subject.run(scene), subject.expected, "other block sizes")
+    with tuned_for("gpu" if jax.default_backend() == "cpu" else "cpu"):
+        assert_same(subject.run(scene), subject.expected, "the other schedule")
     if subject.returns is Assignment and not subject.solves:
         twins = jax.tree.map(lambda leaf: leaf[:, :1].repeat(leaf.shape[1], 1), truth)
         counts = jax.jit(lambda scene: subject.call(scene).counts(scene.truth))(scene.replace(truth=twins))
@@ -175,8 +180,36 @@ def sharding(subject: Subject) -> None:
 
     (batch,) = export.symbolic_shape("batch")
     symbolic = _on_batch(lambda leaf: jax.ShapeDtypeStruct((batch, *leaf.shape[1:]), leaf.dtype), scene)
-    with tuned_for("tpu"):
-        export.export(jax.jit(subject.call), platforms=("cuda", "tpu"))(symbolic)
+    export.export(jax.jit(subject.call), platforms=("cuda", "tpu"))(symbolic)
+
+
+def weights(subject: Subject) -> None:
+    """10. An image of weight k counts as k copies, and each class's weight scales a share of the loss."""
+    if not subject.weighted:
+        return
+    scene = subject.scene
+
+    def total(scene: Scene, **changes: Any) -> np.ndarray:
+        return np.asarray(subject.run(scene.replace(**changes))[0][0])
+
+    ones = {name: np.ones_like(getattr(scene, name)) for name in ("class_weights", "image_weights")}
+    plain = jax.jit(subject.observe)(scene.replace(class_weights=None, image_weights=None))[0]
+    assert_same(total(scene, **ones), plain, "weights of 1 against none")
+
+    copies = _on_batch(lambda leaf: leaf[[0, 0, 0, 3]], scene)
+    spoilt = scene.replace(mask=scene.mask & np.array([[1], [0], [0], [1]], bool)).poisoned(np.nan, candidates=True)
+    value, gradient = subject.run(spoilt.replace(mask=scene.mask, image_weights=np.float32([3, 0, 0, 1])))
+    assert_same(value[0], total(copies, image_weights=ones["image_weights"]), "image weights against copies")
+    assert not any(leaf[1:3].any() for leaf in gradient.values()), "an image of weight 0 has a gradient"
+
+    def sums(class_weights: np.ndarray) -> np.ndarray:
+        parts = subject.run(scene.replace(class_weights=np.float32(class_weights)))[0][1]["parts"]
+        return np.array([own.sum() for own, _ in parts.values()])
+
+    base = sums(0 * scene.class_weights)
+    shares = [sums(scene.class_weights * row) - base for row in np.eye(CLASSES)]
+    assert all(share.any() for share in shares[: CLASSES if subject.classes else 1]), "a class's weight has no effect"
+    assert_same(sums(2 * scene.class_weights), base + 2 * sum(shares), "twice the class weights", 1e-4)
 
 
 CHECKS: tuple[Callable[[Subject], None], ...] = (
@@ -189,18 +222,51 @@ CHECKS: tuple[Callable[[Subject], None], ...] = (
     errors,
     ties,
     sharding,
+    weights,
 )
 
 
 def check_contract(subject: Subject) -> None:
-    """Run all nine checks."""
+    """Run all ten checks."""
     for check in CHECKS:
         check(subject)
 
 
 def check_matcher(matcher: Matcher, **options: Any) -> None:
-    """Run all nine checks on a matcher. `options` are those of `Subject`."""
+    """Run all ten checks on a matcher. `options` are those of `Subject`."""
     check_contract(Subject("matcher", lambda scene: matcher(scene.candidates, scene.truth), **options))
+
+
+def check_loss(loss: Callable[..., Loss], *rows: tuple[int, ...], **options: Any) -> None:
+    """Run all ten checks on a loss, with 3 classes.
+
+    Args:
+        loss: takes a head's arrays first. By name it is then given `truth`, `mask`, `class_weights`, `image_weights`,
+            and whichever it takes of `anchors`, `image_size`, `key`, `rois` and `assignment`.
+        rows: the shape of one candidate's row in each of those arrays, such as `(3,), (4,)` for logits and deltas.
+        options: those of `Subject`. Finite differences are left out unless you pass `smooth=True`, since they disagree
+            with any loss that holds a target constant.
+    """
+    ends, names = np.cumsum([math.prod(shape) for shape in rows]), inspect.signature(loss).parameters
+    if not rows or ends[-1] > RAW:
+        raise ValueError(f"rows: expected shapes of 1 to {RAW} numbers in all, got {rows}")
+
+    def call(scene: Scene) -> Loss:
+        parts = zip(jnp.split(scene.raw, ends, axis=-1), rows, strict=False)
+        heads = (regrouped(part, 1, *shape) for part, shape in parts)
+        given = {
+            "anchors": scene.anchors,
+            "image_size": scene.image_size,
+            "key": scene.key,
+            "rois": scene.anchors.boxes,
+        }
+        if "assignment" in names:
+            given["assignment"] = MaxIoUMatcher(0.3, 0.2)(scene.candidates, scene.truth)
+        return loss(
+            *heads, truth=scene.truth, **scene.weights, **{name: given[name] for name in given if name in names}
+        )
+
+    check_contract(Subject("loss", call, **{"smooth": False, "weighted": True, **options}))
 
 
 def _assert_no_traffic(program: Any) -> None:

@@ -37,6 +37,8 @@ class Scene(Record):
         raw: `[..., N, 24]`, normal numbers from which to cut logits and deltas.
         images: `[..., 32, 32, 2]`.
         mask: `[..., N]`.
+        class_weights: `[..., 3]`.
+        image_weights: `[...]`.
     """
 
     image_size: ClassVar[tuple[int, int]] = SIDE, SIDE
@@ -49,6 +51,8 @@ class Scene(Record):
     raw: Any
     images: Any
     mask: Any
+    class_weights: Any = None
+    image_weights: Any = None
 
     @classmethod
     def random(cls, grids: tuple[tuple[int, int], ...], slots: int = SLOTS) -> "Scene":
@@ -68,6 +72,8 @@ class Scene(Record):
             raw=rng.normal(0, 0.7, (BATCH, n, RAW)),
             images=rng.uniform(0, 1, (BATCH, SIDE, SIDE, 2)),
             mask=rng.uniform(size=(BATCH, n)) < 0.85,
+            class_weights=rng.uniform(0.5, 2, (BATCH, CLASSES)),
+            image_weights=rng.uniform(0.5, 2, BATCH),
         )
         return scene.astype(np.float32)
 
@@ -76,6 +82,11 @@ class Scene(Record):
         """What a matcher takes."""
         fields = {name: getattr(self, name) for name in ("anchors", "boxes", "scores", "mask", "image_size")}
         return Candidates(**fields)
+
+    @property
+    def weights(self) -> dict[str, Any]:
+        """The three keywords that every loss takes."""
+        return {name: getattr(self, name) for name in ("mask", "class_weights", "image_weights")}
 
     @property
     def predictions(self) -> dict[str, Any]:

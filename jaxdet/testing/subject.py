@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxdet.structures.assignment import Assignment
-from jaxdet.structures.loss import Loss
+from jaxdet.matchers.assignment import Assignment
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
 from jaxdet.testing.scene import Scene
 
 
@@ -30,6 +30,7 @@ class Subject:
         solves: whether it finds an optimum, so that its choice among ties is merely deterministic.
         widens: whether it takes floats, so that float64 in means float64 out.
         classes: whether it is a loss that knows C, and so can tell that a label is too large.
+        weighted: whether it is a loss to which `call` passes on the scene's `class_weights` and `image_weights`.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Subject:
     solves: bool = False
     widens: bool = True
     classes: bool = True
+    weighted: bool = False
 
     @cached_property
     def scene(self) -> Scene:

@@ -17,8 +17,8 @@ from jaxdet.data.batches import Batch
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
 from jaxdet.suppression.postprocess import postprocess
 from jaxdet.train.augmentation import Augmentation
 from jaxdet.train.devices import Cluster

@@ -1,7 +1,10 @@
 import dataclasses
+import gc
 import os
+import pickle
 import subprocess
 import sys
+import weakref
 from functools import partial
 
 import jax
@@ -12,6 +15,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxdet
+import jaxdet.typing
 from tests.helpers import A, B, close, one_image, random_boxes, random_truth
 
 
@@ -54,6 +58,68 @@ def test_a_callable_may_be_a_pytree_or_unhashable():
     partial = jax.tree_util.Partial(lambda f, weight, a, b: weight * f(a, b), jaxdet.iou, 3.0)
     overlaps = Scaled(np.ones(1)), Scaled(np.full(1, 2)), partial
     assert [jaxdet.iou_matrix([A], [A], overlap=overlap).item() for overlap in overlaps] == [1, 2, 3]
+
+
+@dataclasses.dataclass
+class Plain:
+    settings: dict
+
+    def __call__(self, a, b):
+        return self.settings["weight"] * jaxdet.iou(a, b)
+
+
+class Bare:
+    __init__, __call__ = Plain.__init__, Plain.__call__
+
+
+@pytest.mark.parametrize("kind", [Plain, Bare])
+@pytest.mark.parametrize("wrap", [lambda own: own, lambda own: own.__call__, partial])
+def test_a_changed_field_gives_the_new_result(kind, wrap):
+    own = kind({"weight": 1.0})
+    overlap, results = wrap(own), []
+    for change in (
+        lambda: None,
+        lambda: own.settings.update(weight=2.0),
+        lambda: setattr(own, "settings", {"weight": 3}),
+    ):
+        change()
+        results.append(jaxdet.iou_matrix([A], [A], overlap=overlap).item())
+    assert results == [1, 2, 3]
+
+
+def test_a_matcher_that_holds_functions_passes_through_jit_and_pickle():
+    candidates = jaxdet.Candidates(anchors=np.float32([A]), boxes=np.float32([B]), scores=np.ones((1, 1), np.float32))
+    for matcher in jaxdet.TaskAlignedMatcher(overlap=jaxdet.ciou), jaxdet.TaskAlignedMatcher():
+        matcher = pickle.loads(pickle.dumps(matcher))
+        quality = jax.jit(lambda matcher: matcher(candidates, one_image([A])).quality)(matcher)
+        close(quality, matcher.overlap(B, A))
+    own_cost = jaxdet.HungarianMatcher((lambda *_: jnp.zeros((1, 1)), jaxdet.GIoUCost(3.0)))
+    assert jax.tree.leaves(own_cost) == [3]
+    assert pickle.loads(pickle.dumps(jaxdet.iou)) is jaxdet.iou
+
+
+@pytest.mark.parametrize("inside_a_matcher", [False, True])
+def test_a_program_is_freed_with_its_function(inside_a_matcher):
+    def overlap(a, b):
+        return jaxdet.iou(a, b)
+
+    options = {"matcher": jaxdet.TaskAlignedMatcher(overlap=overlap)} if inside_a_matcher else {"overlap": overlap}
+    jaxdet.yolo_v8_loss([[0]], np.zeros((1, 4, 2)), jaxdet.point_anchors((8, 8), [8]), one_image([A]), **options)
+    programs, watched = len(jax.devices()[0].client.live_executables()), weakref.ref(overlap)
+    del overlap, options
+    gc.collect(), gc.collect()
+    assert watched() is None
+    assert len(jax.devices()[0].client.live_executables()) < programs
+
+
+def test_annotations_may_be_text_or_absent():
+    @jaxdet.compiled
+    def repeated(boxes: "jaxdet.typing.Boxes", times: "int", kind="sum"):
+        return getattr(jnp.tile(boxes, times), kind)()
+
+    assert repeated([A], 3, "sum") == 12
+    with pytest.raises(ValueError, match="boxes: expected shape"):
+        repeated([A[:3]], 3)
 
 
 def lookalikes(count=200):

@@ -11,7 +11,7 @@ from jaxdet._arrays.record import Record
 def test_no_two_classes_share_a_structure():
     """`jit` may run one argument's program on any other whose structure is equal."""
     kinds = {kind for name in jaxdet.__all__ if isinstance(kind := getattr(jaxdet, name), type)}
-    records = [kind(**{field.name: 1 for field in fields(kind)}) for kind in kinds if issubclass(kind, Record)]
+    records = [kind(**{field.name: 1 for field in fields(kind)}) for kind in kinds if Record in kind.__mro__[1:]]
     assert {jaxdet.GaussianDecay, jaxdet.LinearDecay, jaxdet.GroundTruth} <= set(map(type, records))
     assert [(a, b) for a, b in combinations(map(jax.tree.structure, records), 2) if a == b] == []
 

@@ -8,13 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxdet as jd
+from jaxdet._arrays.platform import scheduled
 from jaxdet._arrays.ranking import top_k
-from jaxdet._arrays.sparse import on_fewer_rows, with_rows
+from jaxdet._arrays.sparse import map_wanted
+from jaxdet._cpu.loops import on_fewer_rows
 from tests.helpers import close, random_boxes
 
 SEEDS = st.integers(0, 2**32 - 1)
-best_five = jax.jit(lambda keys: top_k(keys, 5))
-doubled = jax.jit(lambda values, wanted: with_rows(-values, wanted, lambda rows: 2 * rows, values, block=4))
+best_five = jax.jit(scheduled(lambda keys: top_k(keys, 5)))
+doubled = jax.jit(scheduled(lambda values, wanted: map_wanted(lambda row: 2 * row, wanted, 4, values, data=())))
 
 
 @given(SEEDS, st.sampled_from([1, 3, 2000]), st.sampled_from([0, 0.002, 1]))
@@ -28,7 +30,7 @@ def test_top_k_by_tiles_equals_a_stable_sort(seed, levels, eligible):
 @given(SEEDS, st.sampled_from([0, 0.3, 1]))
 def test_only_wanted_rows_are_replaced(seed, share):
     values, wanted = np.arange(1, 14, dtype=np.float32), np.random.default_rng(seed).random(13) < share
-    np.testing.assert_array_equal(doubled(values, wanted), np.where(wanted, 2 * values, -values))
+    np.testing.assert_array_equal(doubled(values, wanted), np.where(wanted, 2 * values, 0))
 
 
 @pytest.mark.parametrize(("real", "rows"), [(0, 2), (2, 2), (3, 16), (16, 16), (17, 20)])

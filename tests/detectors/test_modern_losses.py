@@ -64,6 +64,35 @@ def test_a_distance_beyond_the_bins_is_clipped():
     close(loss.terms["distribution"], 1.5 * math.log(16))
 
 
+def test_an_object_that_teaches_nothing_is_unmatched():
+    anchors, truth = jaxdet.point_anchors((640, 640)), one_image([[204, 303, 404, 305]])
+    loss = jaxdet.yolo_v8_loss(np.zeros((8400, 1)), np.zeros((8400, 4, 16)), anchors, truth)
+    assert (loss.positives, loss.unmatched) == (10, 1)
+
+
+@pytest.mark.parametrize("decode", [jaxdet.yolox_decode, jaxdet.yolo_v3_decode])
+def test_any_side_of_an_image_can_be_decoded(decode):
+    boxes, _ = decode([[0, 0, math.log(600 / 8), math.log(8000 / 8), 0, 0]], CELL)
+    close(boxes[0, 2:] - boxes[0, :2], [600, 8000])
+
+
+@pytest.mark.parametrize("unsound", [0, 1e-13, 1e30, np.inf])
+def test_a_query_that_no_box_term_reads_has_no_box_gradient(unsound):
+    boxes = np.float32([[0.5, 0.5, 0.9, 0.9], [unsound] * 4])
+    gradient = jax.grad(lambda x: jaxdet.detr_loss(np.zeros((2, 2)), x, WHOLE, image_size=(8, 8)).total)(boxes)
+    assert gradient[1].tolist() == [0] * 4
+    assert gradient[0].any()
+
+
+def test_fcos_can_weigh_boxes_as_its_authors_do():
+    anchors, truth = jaxdet.point_anchors((8, 16), [8]), one_image([[0, 0, 24, 8]])
+    inputs = np.zeros((2, 1)), np.full((2, 4), 0.5), np.zeros(2), anchors, truth
+    centerness, apart = np.sqrt([4 / 20, 1]), np.array([2 / 3, 1 / 3])
+    inputs[1][1, 0] = 1.5
+    close(jaxdet.fcos_loss(*inputs).terms["box"], apart.mean())
+    close(jaxdet.fcos_loss(*inputs, weigh_by_centerness=True).terms["box"], centerness @ apart / centerness.sum())
+
+
 @FEW
 @given(rngs)
 def test_fcos_against_reference(rng):
@@ -132,8 +161,8 @@ def test_detr_against_reference(softmax, rng):
                 logits[i], wanted.argmax() if box else 3
             )
         else:
-            wanted = wanted * (geometry.iou(guess, box) if box else 0)
-            weights = np.where(wanted > 0, wanted, 0.75 * reference.sigmoid(logits[i]) ** 2)
+            own, wanted = wanted > 0, wanted * (geometry.iou(guess, box) if box else 0)
+            weights = np.where(own, wanted, 0.75 * reference.sigmoid(logits[i]) ** 2)
             expected["classification"] += weights @ reference.cross_entropy(logits[i], wanted)
         if box:
             expected["l1"] += abs(boxes[i] - np.r_[geometry.centre(box), np.subtract(box[2:], box[:2])] / unit).sum()
@@ -153,6 +182,7 @@ def test_layers_add_up(matcher):
     close(together.total, sum(one.total for one in alone))
     close(together.terms["aux1/giou"], alone[1].terms["giou"])
     np.testing.assert_array_equal(together.assignment.index, alone[2].assignment.index)
+    np.testing.assert_array_equal(together.component("aux0").assignment.index, alone[0].assignment.index)
 
 
 @pytest.mark.peer
@@ -168,6 +198,37 @@ def test_detr_equals_transformers(deformable):
         return detr.loss(*(own.swapaxes(0, 1) for own in outputs), truth, **options).total
 
     same_loss(ours, theirs, *layers_first, tolerance=1e-4)
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("model", ["rt_detr", "deimv2"])
+def test_the_soft_target_recipes_equal_transformers(model):
+    """As docs/detectors.md gives them. Small boxes make many matches of IoU 0."""
+    import torch
+    import transformers
+    from transformers.loss import loss_deimv2, loss_rt_detr
+
+    logits, boxes, truth = detr.draw(np.random.default_rng(0), Load(images=4, classes=5), layers=1, queries=40)
+    logits, boxes, labels = logits[:, 0, :, :5], boxes[:, 0], detr.their_labels(truth)
+    if model == "rt_detr":
+        peer, class_loss = loss_rt_detr.RTDetrLoss(transformers.RTDetrConfig(num_labels=5)), jaxdet.varifocal_loss
+    else:
+        peer, class_loss = loss_deimv2.Deimv2Loss(transformers.Deimv2Config(num_labels=5)), jaxdet.matchability_loss
+    matcher = jaxdet.HungarianMatcher((jaxdet.FocalCost(), jaxdet.L1Cost(), jaxdet.GIoUCost()))
+    options = {"image_size": detr.SIZE, "matcher": matcher, "iou_targets": True, "class_loss": class_loss}
+    corners = jaxdet.detr_decode(logits, boxes, image_size=detr.SIZE)[0]
+    assert (
+        jaxdet.detr_loss(logits, boxes, truth, **options).assignment.coverage(corners, truth).best_iou[truth.mask] == 0
+    ).any()
+
+    def theirs(logits, boxes):
+        outputs, objects = {"logits": logits, "pred_boxes": boxes}, torch.tensor(float(truth.mask.sum()))
+        arguments = outputs, labels, peer.matcher(outputs, labels), objects
+        (classes,) = (peer.loss_labels_vfl if model == "rt_detr" else peer.loss_labels_mal)(*arguments).values()
+        places = peer.loss_boxes(*arguments)
+        return classes + 5 * places["loss_bbox"] + 2 * places["loss_giou"]
+
+    same_loss(lambda *x: jaxdet.detr_loss(*x, truth, **options).total, theirs, logits, boxes, tolerance=1e-4)
 
 
 @pytest.mark.peer

@@ -84,14 +84,30 @@ def test_svms_learn_from_exact_boxes_and_from_those_far_from_their_class():
     close([loss.terms["positive"], loss.terms["negative"]], [2 * 0.5 / 3, (1 + 2 + 3) / 3])
 
 
+def test_the_mean_of_the_deltas_is_not_shrunk():
+    fitted = jaxdet.rcnn_regressors(np.zeros((100, 3)), np.full((100, 4), 0.2), np.zeros(100, int), classes=1)
+    close(fitted[0, -1], [0.2] * 4)
+
+
+@FEW
+@given(rngs)
+def test_class_overlaps_against_reference(rng):
+    boxes, truth, expected = random_boxes(rng, 9), random_truth(rng), np.zeros((9, 3))
+    for box, label in zip(truth.boxes[truth.mask], truth.labels[truth.mask], strict=True):
+        expected[:, label] = np.maximum(expected[:, label], [reference_boxes.iou(own, box) for own in boxes])
+    close(jaxdet.class_overlaps(boxes, truth, classes=3), expected)
+
+
 @FEW
 @given(rngs)
 def test_ridge_regression_against_least_squares(rng):
     features, deltas, labels = normal(rng, 30, 5), normal(rng, 30, 4) / 4, rng.integers(2, size=30)
     fitted, inputs = jaxdet.rcnn_regressors(features, deltas, labels, classes=3, ridge=4), np.c_[features, np.ones(30)]
     for label in range(3):
-        rows, wanted = np.r_[inputs[labels == label], 2 * np.eye(6)], np.r_[deltas[labels == label], np.zeros((6, 4))]
-        close(fitted[label], np.linalg.lstsq(rows, wanted)[0])
+        own = deltas[labels == label]
+        mean = own.sum(0) / max(len(own), 1)
+        rows, wanted = np.r_[inputs[labels == label], 2 * np.eye(6)], np.r_[own - mean, np.zeros((6, 4))]
+        close(fitted[label], np.linalg.lstsq(rows, wanted)[0] + np.eye(6)[:, 5:] * mean)
     rois, svms = random_boxes(rng, 30) + np.float32([0, 0, 1, 1]), normal(rng, 6, 3)
     boxes, margins = jaxdet.rcnn_decode(features, rois, svms, fitted)
     close(margins, inputs @ svms)

@@ -116,15 +116,49 @@ def test_groups_and_a_cost_of_ones_own():
     assert targets(matcher(Candidates(boxes=[A, B, A, B]), one_image([A]))) == ["-", 0, 0, "-"]
 
 
-@PLATFORMS
 @pytest.mark.parametrize("matcher", [FCOSMatcher(), ATSSMatcher(), SimOTAMatcher(), TaskAlignedMatcher()])
-def test_memory_does_not_grow_as_objects_times_points(platform, matcher):
+def test_memory_does_not_grow_as_objects_times_points(matcher):
     anchors = jaxdet.point_anchors((3136, 3136))
     candidates = Candidates(anchors=anchors, boxes=anchors.boxes, scores=np.zeros((len(anchors.boxes), 8), np.float32))
-    with jaxdet.tuned_for(platform):
-        program = jax.jit(matcher).lower(candidates, one_image(np.zeros((5000, 4)))).compile()
+    program = jax.jit(matcher).lower(candidates, one_image(np.zeros((5000, 4)))).compile()
     assert program.memory_analysis().temp_size_in_bytes < 200e6
 
 
-def test_new_scores_displace_the_logits():
-    assert Candidates(scores=np.ones((1, 1)), logits=np.ones((1, 1))).replace(scores=np.zeros((1, 1))).logits is None
+def test_there_is_one_source_of_scores():
+    lazy = Candidates(scores=jaxdet.LazyScores(jax.nn.sigmoid, np.zeros((2, 1), np.float32)))
+    assert lazy.scores.tolist() == [[0.5], [0.5]]
+    assert lazy.replace(scores=np.ones((2, 1))).scores.tolist() == [[1], [1]]
+    with pytest.raises(TypeError, match="logits"):
+        Candidates(scores=np.ones((2, 1)), logits=np.zeros((2, 1)))
+
+
+@pytest.mark.parametrize("matcher", [TaskAlignedMatcher(), SimOTAMatcher(), HungarianMatcher()])
+def test_lazy_scores_match_as_their_array_does(matcher):
+    candidates, truth = scene(np.random.default_rng(0))
+    lazy = candidates.replace(scores=jaxdet.LazyScores(jax.numpy.square, np.sqrt(candidates.scores)))
+    assert targets(matcher(lazy, truth)) == targets(matcher(candidates, truth))
+
+
+def test_atss_takes_k_cells_on_each_level():
+    anchors = jax.device_get(jaxdet.pyramid_anchors((64, 64), (8, 16), ([20, 25, 31], [40, 50, 63])))
+    anchors = anchors.replace(boxes=anchors.boxes + np.float32(np.random.default_rng(0).uniform(0, 0.1, (720, 4))))
+    truth = one_image([[13, 10, 46, 49]])
+    found = targets(ATSSMatcher()(Candidates(anchors=anchors), truth))
+    assert found == reference.atss(anchors.boxes, anchors.strides, objects_of(truth), 81)
+    assert found.count(0) > 20
+
+
+def test_otas_positives_lie_inside_their_object():
+    truth = one_image([[9, 2, 15, 30], [21, 21, 21.5, 21.5]])  # The second holds no point.
+    boxes = np.tile(truth.boxes[0], (N, 1))
+    assignment = OTAMatcher()(Candidates(anchors=POINTS, boxes=boxes, scores=np.full((N, 1), 0.5)), truth)
+    own = [reference.inside(POINTS.boxes[i], truth.boxes[0]) for i, slot in enumerate(targets(assignment)) if slot == 0]
+    assert len(own) > 5
+    assert all(own)
+    assert assignment.counts(truth)[1] > 0
+
+
+def test_coverage_by_hand():
+    assignment = jaxdet.Assignment.from_index([1, 1, 0], [True, True, False], quality=[0.5, 0.25, 1])
+    coverage = assignment.coverage([[0, 0, 2, 1], [0, 0, 1, 1], A], one_image([B, A]))
+    close([coverage.positives, coverage.quality, coverage.best_iou], [[0, 2], [0, 0.75], [0, 0.5]])

@@ -141,7 +141,9 @@ def ota_plan(anchors, strides, boxes, scores, objects, labels, temperature):
     logits = np.log(np.float64(scores) / (1 - scores))
     cost, supply = np.full((len(objects) + 1, len(anchors)), np.inf), []
     for row, (slot, box) in enumerate(objects.items()):
-        near, wanted = region(anchors, strides, boxes, box, 5, 20)
+        near, _ = region(anchors, strides, boxes, box, 5, 20)
+        own = [i for i in near if inside(anchors[i], box)]
+        near, wanted = own or near, max(int(sum(sorted(iou(boxes[i], box) for i in own)[-20:])), 1)
         supply.append(wanted)
         for i in near:
             cost[row, i] = focal(logits[i], np.eye(scores.shape[1])[labels[slot]]).sum() - 1.5 * math.log(

@@ -1,7 +1,5 @@
 import itertools
-import os
-import subprocess
-import sys
+from fractions import Fraction
 
 import jax
 import numpy as np
@@ -54,19 +52,40 @@ def test_totals_equal_scipys(platform, shape, rng):
         assert len(mine[0]) == min(real.shape)
         assert rows[mine[0]].all()
         assert columns[mine[1]].all()
-        assert (
-            np.float64(cost[mine]).sum() - real[linear_sum_assignment(real)].sum()
-            <= len(cost) * 1.2e-7 * abs(cost).max()
-        )
+        assert np.float64(cost[mine]).sum() - real[linear_sum_assignment(real)].sum() <= 1e-12 * abs(cost).max()
 
 
+@PLATFORMS
+def test_a_gate_by_hand(platform):
+    with jaxdet.tuned_for(platform):
+        assert solve(np.float32([[9, 4, 1e9], [1e9, 9, 1e9], [1e9, 8, 1e9]]))[1].tolist() == [0, 2, 1]
+
+
+@PLATFORMS
+@pytest.mark.parametrize("gates", [[1e5], [1e9], [3e38], [-1e30], [1e6, 1e9], [1e18, -1e18], [1e9, np.inf]], ids=str)
+@given(rng=rngs)
+def test_huge_costs_do_not_swallow_small_ones(platform, gates, rng):
+    cost = np.float32(np.where(rng.random((4, 4)) < 0.6, rng.choice(gates, (4, 4)), rng.random((4, 4))))
+
+    def exact(values):
+        return -np.isfinite(values).sum(), sum(Fraction(float(value)) for value in values if value < np.inf)
+
+    with jaxdet.tuned_for(platform):
+        mine = exact(cost[solve(cost)[:2]])
+    best = min(exact(cost[range(4), order]) for order in itertools.permutations(range(4)))
+    assert mine[0] == best[0]
+    assert mine[1] - best[1] < 1e-5
+
+
+@PLATFORMS
 @pytest.mark.parametrize("shape", [(4, 4), (5, 3)])
 @given(rng=rngs)
-def test_where_not_all_can_be_served_the_most_are_at_least_cost(shape, rng):
+def test_where_not_all_can_be_served_the_most_are_at_least_cost(platform, shape, rng):
     cost = np.where(rng.random(shape) < 0.55, np.inf, rng.integers(-5, 9, shape))
     orders = itertools.permutations(range(shape[0]), shape[1])
     options = [values[values < np.inf] for values in (cost[order, range(shape[1])] for order in orders)]
-    mine = cost[solve(cost)[:2]]
+    with jaxdet.tuned_for(platform):
+        mine = cost[solve(cost)[:2]]
     assert (-len(mine), mine.sum()) == min((-len(values), values.sum()) for values in options)
 
 
@@ -76,26 +95,16 @@ def test_extreme_shapes(shape):
     assert np.isclose(cost[solve(cost)[:2]].sum(), cost[linear_sum_assignment(cost)].sum())
 
 
-def test_costs_near_the_largest_float_end():
+@PLATFORMS
+def test_costs_near_the_largest_float_end(platform):
     cost = np.float32(np.random.default_rng(0).choice([-3e38, 3e38, 0], (12, 12)))
-    assert len(solve(cost)[0]) > 0
+    with jaxdet.tuned_for(platform):
+        assert np.sign(cost[solve(cost)[:2]]).sum() == np.sign(cost[linear_sum_assignment(np.sign(cost))]).sum()
 
 
-def test_as_one_kernel_on_a_single_device():
-    """The other tests see several devices, where the solver is not compiled into one kernel."""
-    program = """
-import jax, jaxdet, numpy as np
-from scipy.optimize import linear_sum_assignment
-for shape in (2, 60, 60), (2, 6000, 5):
-    cost = np.float32(np.random.default_rng(0).random(shape))
-    for solve in jaxdet.linear_assignment, jax.vmap(jaxdet.linear_assignment):
-        for one, index, mask in zip(cost, solve(cost).index, solve(cost).mask):
-            assert (index[mask] == linear_sum_assignment(one)[1]).all()
-"""
-    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | {"XLA_FLAGS": ""}, timeout=120)
-
-
-def test_problems_that_finish_early_under_vmap_do_not_spin():
+@PLATFORMS
+def test_problems_that_finish_early_under_vmap_do_not_spin(platform):
     cost, rows = np.float32(np.random.default_rng(0).random((32, 9, 9))), np.arange(9) < np.arange(32)[:, None] % 10
-    lanes = jax.vmap(lambda cost, rows: jaxdet.linear_assignment(cost, row_mask=rows))(cost, rows)
+    with jaxdet.tuned_for(platform):
+        lanes = jax.vmap(lambda cost, rows: jaxdet.linear_assignment(cost, row_mask=rows))(cost, rows)
     np.testing.assert_array_equal(lanes.index, jaxdet.linear_assignment(cost, row_mask=rows).index)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 from jaxtyping import Array
 
 from jaxdet.anchors import point_anchors, pyramid_anchors
+from jaxdet.matchers.assignment import Matcher
 from jaxdet.matchers.atss import ATSSMatcher
 from jaxdet.matchers.bipartite import BipartiteMatcher
 from jaxdet.matchers.costs import FocalCost, GIoUCost, L1Cost
@@ -16,7 +17,6 @@ from jaxdet.matchers.hungarian import HungarianMatcher
 from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.matchers.ota import OTAMatcher, SimOTAMatcher
 from jaxdet.matchers.task_aligned import TaskAlignedMatcher
-from jaxdet.structures.assignment import Matcher
 from jaxdet.structures.candidates import Anchors
 from jaxdet.train.networks import DenseNetwork
 from jaxdet.train.recipe import Recipe

@@ -11,8 +11,8 @@ from jaxtyping import Array
 from jaxdet.data.dataset import Dataset
 from jaxdet.detectors.detr import detr_decode, detr_loss
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
 from jaxdet.train.recipe import Recipe, require, within
 from jaxdet.train.transformer import HEADS, Transformer
 

@@ -6,11 +6,12 @@ import equinox as eqx
 import jax
 from jaxtyping import Array
 
-from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss, sample_rois
+from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss
 from jaxdet.roi.pool import roi_pool
+from jaxdet.samplers import sample_rois
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
 from jaxdet.train.networks import FINEST_STRIDE, Backbone, RoiHead
 from jaxdet.train.recipes.proposed import Proposed, Regions
 

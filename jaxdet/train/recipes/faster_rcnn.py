@@ -10,12 +10,14 @@ from jaxtyping import Array
 
 from jaxdet._arrays.random import split_each
 from jaxdet.data.dataset import Dataset
-from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss, sample_rois
-from jaxdet.detectors.rpn import rpn_loss, rpn_proposals
+from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss
+from jaxdet.detectors.rpn import rpn_loss
 from jaxdet.roi.align import pyramid_roi_align
+from jaxdet.samplers import sample_rois
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
+from jaxdet.suppression.proposals import rpn_proposals
 from jaxdet.train.networks import FINEST_STRIDE, DenseNetwork, RoiHead
 from jaxdet.train.recipe import within
 from jaxdet.train.recipes.dense import Dense

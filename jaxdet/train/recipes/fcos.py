@@ -7,8 +7,8 @@ from jaxtyping import Array
 
 from jaxdet.detectors.fcos import fcos_decode, fcos_loss
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
 from jaxdet.train.networks import RARE, DenseNetwork
 from jaxdet.train.recipes.dense import Dense
 

@@ -12,12 +12,15 @@ from jaxtyping import Array
 
 from jaxdet._arrays.batching import per_image
 from jaxdet.coders import DeltaCoder
-from jaxdet.detectors.fast_rcnn import fast_rcnn_loss, sample_rois
-from jaxdet.detectors.rcnn import rcnn_crops, rcnn_decode, rcnn_loss, rcnn_regressors
+from jaxdet.detectors.fast_rcnn import fast_rcnn_loss
+from jaxdet.detectors.rcnn import rcnn_decode, rcnn_loss
 from jaxdet.matchers.max_iou import MaxIoUMatcher
+from jaxdet.roi.crops import rcnn_crops
+from jaxdet.samplers import sample_rois
+from jaxdet.solvers.ridge import rcnn_regressors
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
 from jaxdet.train.devices import from_all, own_rows
 from jaxdet.train.networks import FINEST_STRIDE, Backbone, Readout, RoiHead
 from jaxdet.train.recipe import Source

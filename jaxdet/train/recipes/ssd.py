@@ -6,8 +6,8 @@ from jaxtyping import Array
 
 from jaxdet.detectors.ssd import ssd_decode, ssd_loss
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
 from jaxdet.train.networks import DenseNetwork
 from jaxdet.train.recipe import within
 from jaxdet.train.recipes.dense import Dense

@@ -13,8 +13,8 @@ from jaxtyping import Array
 from jaxdet.data.dataset import Dataset
 from jaxdet.detectors.yolo_v1 import yolo_v1_decode, yolo_v1_loss
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
 from jaxdet.train.networks import FINEST_STRIDE, Backbone, Readout
 from jaxdet.train.recipe import Recipe, letterboxed, within
 

@@ -13,8 +13,8 @@ from jaxdet.data.dataset import Dataset
 from jaxdet.detectors.yolo_v3 import yolo_v3_decode, yolo_v3_loss
 from jaxdet.structures.candidates import Anchors
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
 from jaxdet.train.networks import RARE, DenseNetwork
 from jaxdet.train.recipe import Recipe, letterboxed, require
 

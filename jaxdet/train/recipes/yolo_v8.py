@@ -7,8 +7,8 @@ from jaxtyping import Array
 from jaxdet._arrays.batching import regrouped
 from jaxdet.detectors.yolo_v8 import yolo_v8_decode, yolo_v8_loss
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss
 from jaxdet.train.networks import RARE, DenseNetwork
 from jaxdet.train.recipe import within
 from jaxdet.train.recipes.dense import Dense

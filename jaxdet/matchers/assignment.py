@@ -1,19 +1,23 @@
 """Which candidate learns from which object."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdet._arrays.batching import per_image, per_image_held, take
+from jaxdet._arrays.batching import mapped, per_device, per_image, take
+from jaxdet._arrays.checks import conform
 from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.loops import varying_as
 from jaxdet._arrays.numerics import masked
+from jaxdet._arrays.platform import scheduled
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.overlap import ioa
-from jaxdet.structures.bidding import Bid, highest_bids, highest_overlaps
+from jaxdet._cpu.narrow import as_bits
+from jaxdet.boxes.overlap import ioa, iou
+from jaxdet.matchers.bidding import Bid, highest_bids, highest_overlaps
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Selection
 from jaxdet.structures.truth import GroundTruth
@@ -21,8 +25,24 @@ from jaxdet.structures.truth import GroundTruth
 T = TypeVar("T")
 
 
+class Coverage(Record):
+    """How well each of M objects is served. All three are 0 for one with no positive.
+
+    Attributes:
+        positives: `[..., M]`, how many candidates learn it.
+        quality: `[..., M]`, the sum of their qualities.
+        best_iou: `[..., M]`, the highest IoU with it among their boxes.
+    """
+
+    positives: Int[Array, "*#batch M"]
+    quality: Float[Array, "*#batch M"]
+    best_iou: Float[Array, "*#batch M"]
+
+
 class Assignment(Record):
     """A matcher's verdict on N candidates. One that is neither positive nor negative is ignored.
+
+    It goes wherever a matcher does, as the matcher that always gives this answer.
 
     Attributes:
         index: `[..., N]`, the object's slot in the caller's own truth; 0 off the positives.
@@ -60,7 +80,7 @@ class Assignment(Record):
         """Let each object claim candidates, and give each contested one to its claimant of highest priority.
 
         Crowds and objects with no area make no claim. An unclaimed candidate is a negative, unless more than half
-        of it lies inside a crowd. Only real objects are visited, and no N×M array is built.
+        of it lies inside a crowd. No N×M array is built where that would be large.
 
         Args:
             claim: takes one image's candidates and one object (a `GroundTruth` with no M axis), and returns
@@ -88,6 +108,9 @@ class Assignment(Record):
 
         return match_images(one_image, candidates, truth)
 
+    def __call__(self, candidates: Candidates, truth: GroundTruth) -> "Assignment":
+        return self
+
     def gather(self, per_object: T) -> T:
         """Each candidate's own row of every array in a pytree: `[..., M, *rest]` becomes `[..., N, *rest]`.
 
@@ -105,20 +128,62 @@ class Assignment(Record):
     @compiled
     def counts(self, truth: GroundTruth) -> Int[Array, "*batch M"]:
         """How many positives each object has. A real object with none is unmatched."""
+        return over_objects("add", self.positive.astype(jnp.int32), self, truth)
 
-        def one_image(index: Array, positive: Array, mask: Array) -> Array:
-            return jnp.zeros(len(mask), jnp.int32).at[index].add(positive.astype(jnp.int32))
+    @compiled
+    def coverage(self, boxes: Float[Array, "*#batch N 4"], truth: GroundTruth) -> Coverage:
+        """Each object's positives, their summed quality and their best IoU. No gradient passes.
 
-        return per_image(one_image, self.index.ndim - 1, self.index, self.positive, truth.mask)
+        Args:
+            boxes: `[..., N, 4]`, the decoded predictions, or the anchors' boxes.
+            truth: the objects.
+
+        >>> truth = jaxdet.GroundTruth.from_lists([[[0, 0, 2, 2]]], [[0]])
+        >>> assignment = jaxdet.Assignment.from_index([0, 0], [True, True], quality=[0.5, 0.25])
+        >>> assignment.coverage([[0, 0, 2, 1], [0, 0, 1, 1]], truth).best_iou.tolist()
+        [[0.5]]
+        """
+        quality, overlap = jax.lax.stop_gradient((self.quality, iou(boxes, self.gather(truth).boxes)))
+        sums, best = over_objects("add", quality, self, truth), over_objects("max", overlap, self, truth)
+        return Coverage(*jnp.broadcast_arrays(self.counts(truth), sums, best))
 
 
 Matcher = Callable[[Candidates, GroundTruth], Assignment]
 """Any callable from batched candidates and truth to an `Assignment`."""
 
 
-def match_images(one_image: Matcher, candidates: Candidates, truth: GroundTruth, *, loops: bool = True) -> Assignment:
-    """Run a matcher written for one image over the batch. No gradient passes through it."""
-    return per_image_held(one_image, truth.mask.ndim - 1, candidates, truth, loops=loops)
+def match(matcher: Matcher, candidates: Candidates, truth: GroundTruth) -> Assignment:
+    """Call any matcher, outside the gradient, and hold its answer to the candidates' shape and mask."""
+    answer = jax.lax.stop_gradient(matcher(*jax.lax.stop_gradient((candidates, truth))))
+    values = {"candidates": candidates, "truth": truth, "matcher's result": answer}
+    _, truth, answer = conform(values, {"matcher's result": Assignment}).values()
+    usable, quality = candidates.usable, answer.quality.astype(candidates.places.dtype)
+    positive = answer.positive & usable & answer.gather(truth).mask
+    return Assignment.from_index(answer.index, positive, negative=answer.negative & usable, quality=quality)
+
+
+def over_objects(operation: str, values: Array, assignment: Assignment, truth: GroundTruth) -> Array:
+    """The `add` or `max` of values from 0 up over each object's positives."""
+
+    def one_image(values: Array, index: Array, positive: Array, mask: Array) -> Array:
+        slots = jnp.zeros(len(mask), values.dtype).at[masked(index, positive, len(mask))]
+        return getattr(slots, operation)(values, mode="drop")
+
+    return per_image(one_image, values.ndim - 1, values, assignment.index, assignment.positive, truth.mask)
+
+
+def match_images(
+    one_image: Callable[..., T], candidates: Candidates, truth: GroundTruth, *others: Any, loops: bool = True
+) -> T:
+    """Run a matcher written for one image over the batch, as `per_image` does. No gradient passes through it."""
+    rank = truth.mask.ndim - 1
+
+    @scheduled
+    def on_device(*trees: Any) -> T:
+        bits, restored = as_bits(trees)
+        return varying_as(mapped(lambda *one: one_image(*restored(one)), rank, *bits, loops=loops), trees)
+
+    return per_device(on_device, rank, *jax.lax.stop_gradient((candidates, truth, *others)))
 
 
 def conclude(

@@ -44,3 +44,39 @@ def test_two_shards_give_the_gradient_of_one_batch(counts):
     expected = jax.jit(jax.grad(lambda weights: loss(weights, features, truth).total))(weights)
     with jax.set_mesh(mesh):
         close(jax.jit(jax.grad(sharded))(weights, *jax.device_put((features, truth), P("data"))), expected)
+
+
+def some_loss(value, objects):
+    return Loss({"box": Term(jnp.array([value, value]), jnp.ones(2))}, objects=jnp.array(objects))
+
+
+def test_losses_are_scaled_and_added():
+    many, one = some_loss(2.0, [1, 2]), some_loss(10.0, [3, 4])
+    both = np.float32(0.75) * many + one / 4 + jnp.float32(0.5)
+    assert (both.terms, both.total) == ({"box": 1.5, "1/box": 2.5, "2": 0.5}, 4.5)
+    assert (both.objects.tolist(), both.component("1").objects.tolist()) == ([1, 2], [3, 4])
+    assert sum([many, one]).total == 12
+    assert jax.grad(lambda share: (share * many + (1 - share) * one).total)(0.8) == -8
+    with pytest.raises(ValueError, match=r"factor: expected a scalar, got shape \(2,\)"):
+        many * jnp.ones(2)
+
+
+def test_each_component_keeps_its_counts_and_all_can_be_logged():
+    inner = Loss.combine(a=some_loss(2.0, [1, 2]), b=some_loss(3.0, [0, 1]))
+    loss = Loss.combine(heads=inner, decay=0.5)
+    assert loss.component("heads").component("b").terms == loss.component("heads/b").terms == {"box": 3}
+    terms = {"total": 5.5, "decay": 0.5, "heads/a/box": 2, "heads/b/box": 3}
+    assert loss.scalars() == terms | {"objects": 3, "heads/objects": 3, "heads/a/objects": 3, "heads/b/objects": 1}
+    summed = jax.vmap(lambda _: loss.psum("devices").scalars(), axis_name="devices")(jnp.zeros(2))
+    assert (summed["total"][0], summed["heads/b/objects"][0]) == (5.5, 2)
+    with pytest.raises(ValueError, match="name: expected one of"):
+        loss.component("decay")
+
+
+def test_a_stacked_loss_is_read_step_by_step():
+    stacked = jax.lax.map(lambda value: some_loss(value, [1, 1]), jnp.array([1.0, 3.0]))  # As many steps as images.
+    assert (
+        jax.vmap(Loss.scalars)(stacked)["total"].tolist() == jax.vmap(lambda one: one.total)(stacked).tolist() == [1, 3]
+    )
+    with pytest.raises(ValueError, match=r"jax\.vmap"):
+        _ = stacked.total

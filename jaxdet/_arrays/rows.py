@@ -1,0 +1,117 @@
+"""A function of one row, over all the rows of a batch. It is traced once, and may then be run on any schedule."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxdet._arrays.batching import mapped, per_device, take
+from jaxdet._arrays.loops import varying_as
+from jaxdet._arrays.numerics import masked
+
+Arrays = list[Array]
+
+
+class Rows(NamedTuple):
+    """All that a row function reads. There is one batch axis, which has size 1 on what the images share."""
+
+    constants: Arrays  # What it closed over.
+    per_image: Arrays
+    per_row: Arrays
+    chosen: Any  # `[batch, N]`, the rows that count.
+
+
+class RowFunction(NamedTuple):
+    """From constants, one image's values and one row's to results. `width` is the size of its largest array."""
+
+    call: Callable[[Arrays, Arrays, Arrays], Arrays]
+    width: int
+
+    def on_rows(self, constants: Arrays, per_image: Arrays, per_row: Arrays) -> Arrays:
+        return jax.vmap(self.call, (None, None, 0))(constants, per_image, per_row)
+
+
+def run_rows(
+    schedule: Callable[[RowFunction, Rows], Arrays],
+    function: Callable[[Any, Any], Any],
+    chosen: Array,
+    per_row: Any,
+    per_image: Any = (),
+) -> Any:
+    """Run `function(one row of per_row, one image of per_image)` by a `schedule`, which keeps the batch axis.
+
+    All arrays have the batch axes of `chosen`, of which any may have size 1.
+    """
+    rank = chosen.ndim - 1
+
+    def on_device(chosen: Array, per_row: Any, per_image: Any) -> Any:
+        batch = jnp.broadcast_shapes(*(leaf.shape[:rank] for leaf in jax.tree.leaves((chosen, per_row, per_image))))
+
+        def one_batch_axis(leaf: Array) -> Array:
+            is_shared = all(size == 1 for size in leaf.shape[:rank])
+            leaf = leaf if is_shared else jnp.broadcast_to(leaf, batch + leaf.shape[rank:])
+            return leaf.reshape(1 if is_shared else math.prod(batch), *leaf.shape[rank:])
+
+        chosen = jnp.broadcast_to(chosen, (*batch, chosen.shape[-1]))
+        chosen, per_row, per_image = jax.tree.map(one_batch_axis, (chosen, per_row, per_image))
+        row_function, constants, structure = _traced(function, per_row, per_image)
+        results = schedule(row_function, Rows(constants, jax.tree.leaves(per_image), jax.tree.leaves(per_row), chosen))
+        return structure.unflatten(result.reshape(batch + result.shape[1:]) for result in results)
+
+    return per_device(on_device, rank, chosen, per_row, per_image)
+
+
+def all_rows(function: RowFunction, rows: Rows) -> Arrays:
+    """Each row's results, chosen or not."""
+    return mapped(lambda own, per_row, _: function.on_rows(rows.constants, own, per_row), 1, *rows[1:])
+
+
+def chosen_rows(function: RowFunction, rows: Rows) -> Arrays:
+    """Each chosen row's results, and zeros for the others, which can reach no gradient whatever they hold."""
+
+    def one_image(per_image: Arrays, per_row: Arrays, chosen: Array) -> Arrays:
+        # The others compute a copy of the first chosen row. With none chosen, nothing here has a gradient.
+        first = jax.lax.argmax(chosen, 0, jnp.int32) if len(chosen) else jnp.int32(0)
+        found, stand_ins = take((chosen, jax.lax.stop_gradient(per_row)), first)
+        per_row = [
+            jnp.where(jnp.expand_dims(chosen, range(1, own.ndim)), own, masked(stand_in, found)[None])
+            for own, stand_in in zip(per_row, stand_ins, strict=True)
+        ]
+        shared = jax.tree.map(lambda leaf: _held_unless(found, leaf), (rows.constants, per_image))
+        return [masked(result, chosen) for result in function.on_rows(*shared, per_row)]
+
+    return mapped(one_image, 1, *rows[1:])
+
+
+def _held_unless(free: Array, values: Any) -> Any:
+    may_move = isinstance(values, jax.core.Tracer) and jnp.issubdtype(values.dtype, jnp.floating)
+    return jnp.where(free, values, jax.lax.stop_gradient(values)) if may_move else values
+
+
+def _traced(function: Callable[[Any, Any], Any], per_row: Any, per_image: Any) -> tuple[RowFunction, Arrays, Any]:
+    """The function with no closure, what it closed over, and the structure of its results."""
+
+    def example(tree: Any, axes: int) -> Any:
+        return varying_as(jax.tree.map(lambda leaf: jnp.zeros(leaf.shape[axes:], leaf.dtype), tree), tree)
+
+    def checked(row: Any, image: Any) -> Any:
+        return varying_as(function(row, image), row)
+
+    closed, shapes = jax.make_jaxpr(checked, return_shape=True)(example(per_row, 2), example(per_image, 1))
+    jaxpr = closed.jaxpr
+
+    def call(constants: Arrays, per_image: Arrays, per_row: Arrays) -> Arrays:
+        return jax.core.eval_jaxpr(jaxpr, constants, *per_row, *per_image)
+
+    width = max(1, sum(math.prod(leaf.shape[2:]) for leaf in jax.tree.leaves(per_row)), *_sizes(jaxpr))
+    return RowFunction(call, width), list(closed.consts), jax.tree.structure(shapes)
+
+
+def _sizes(jaxpr: Any) -> Iterator[int]:
+    for equation in jaxpr.eqns:
+        yield from (math.prod(getattr(variable.aval, "shape", ())) for variable in equation.outvars)
+        for inner in jax.tree.leaves(equation.params):
+            yield from _sizes(inner) if hasattr(inner, "eqns") else ()

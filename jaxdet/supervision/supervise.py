@@ -1,0 +1,232 @@
+"""The first and last steps of every loss, which give them all one meaning of masks, weights and NaN."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxdet._arrays.batching import per_image, take
+from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import count, masked, nan_where
+from jaxdet._arrays.record import Record, stored_fields
+from jaxdet._arrays.rows import run_rows
+from jaxdet.matchers.assignment import Assignment, Matcher, match, over_objects
+from jaxdet.structures.candidates import Anchor, Anchors, Candidates, as_anchors
+from jaxdet.structures.detections import Selection
+from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.loss import Loss, Term
+from jaxdet.supervision.sums import holds_nan, sum_of_few, sum_of_many
+from jaxdet.supervision.target import Target
+from jaxdet.typing import CandidateMask, ClassLoss, ImageSize, ImageWeights, SoftmaxWeights
+
+T = TypeVar("T")
+
+LEAST_QUALITY = 1e-6
+"""An object whose positives all have less teaches nothing, and counts as unmatched."""
+
+
+class Supervision(Record):
+    """Matched candidates, and the sums that a loss is made of. `supervise` makes it.
+
+    Each `over_...` method gives a sum for every image. It calls your function as `function(target, *rows)` on one
+    candidate at a time, with that candidate's `Target` and its row of each `[..., N, *rest]` array. The function
+    returns a number, or a tuple or dict of them. Further keywords are arrays with a value for each image, and reach it
+    under the same names. It may close over anything but a batched array.
+
+    Rows arrive in float32 or wider. A row that a sum leaves out cannot reach its gradient, but a NaN in any row that is
+    not masked makes its image's sum NaN.
+
+    Attributes:
+        assignment: the matcher's verdict.
+        quality: `[..., N]`, the class targets. They are the assignment's, but for `with_quality`.
+        truth: the objects, with zeros for padding.
+        anchors: the candidates' anchors or, if they have none, their boxes.
+        mask: `[..., N]`, false for candidates that are masked or whose image has weight 0.
+        image_size: the candidates'.
+        class_weights: as given, and so is `image_weights`.
+        classes: C.
+    """
+
+    assignment: Assignment
+    quality: Float[Array, "*#batch N"]
+    truth: GroundTruth
+    anchors: Anchors
+    mask: CandidateMask
+    image_size: ImageSize | None
+    class_weights: SoftmaxWeights
+    image_weights: ImageWeights
+    classes: int
+
+    @property
+    def positive(self) -> Bool[Array, "*batch N"]:
+        """The candidates that learn an object."""
+        return self.assignment.positive
+
+    @property
+    def counted(self) -> Bool[Array, "*batch N"]:
+        """The positives and the negatives: all candidates that are not ignored."""
+        return self.assignment.positive | self.assignment.negative
+
+    @property
+    def positives(self) -> Int[Array, " *batch"]:
+        """How many positives each image has."""
+        return count(self.positive)
+
+    @property
+    def objects(self) -> Int[Array, " *batch"]:
+        """How many objects each image has, other than crowds."""
+        return count(self.truth.countable)
+
+    def over_positives(self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
+        """The sum over the positives, however many there are. Time and memory follow their number."""
+        return self.over_sample(self.positive, function, *rows, **per_image)
+
+    def over_sample(
+        self, chosen: Bool[Array, "*batch N"], function: Callable[..., T], *rows: Any, **per_image: Any
+    ) -> T:
+        """The sum over a few `chosen` candidates, such as the positives and the hard negatives."""
+        return self._sum(sum_of_few, chosen & self.counted, function, rows, per_image)
+
+    def over_negatives(self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
+        """The sum over the negatives."""
+        return self._sum(sum_of_many, self.assignment.negative, function, rows, per_image)
+
+    def over_candidates(self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
+        """The sum over the positives and the negatives."""
+        return self._sum(sum_of_many, self.counted, function, rows, per_image)
+
+    def over_classes(self, loss: ClassLoss, logits: Float[Array, "*batch N C"]) -> Float[Array, " *batch"]:
+        """The sum of an elementwise `loss(logits, targets)` over those and all classes, each at its class's weight.
+
+        No one-hot target is built, nor any other array of the logits' size but their gradient.
+        """
+        if jnp.shape(logits)[-1:] != (self.classes,):
+            raise ValueError(f"logits: expected shape [..., N, {self.classes}], got {jnp.shape(logits)}")
+        return self.over_candidates(lambda target, row: (target.class_weights * loss(row, target.scores)).sum(), logits)
+
+    @compiled
+    def with_quality(self, quality: Float[Array, "*#batch N"]) -> "Supervision":
+        """The same with other class targets for the positives, such as their IoUs. They are held constant."""
+        return self.replace(quality=masked(jax.lax.stop_gradient(quality), self.positive))
+
+    @compiled
+    def only(self, sample: Selection) -> "Supervision":
+        """The same with all candidates ignored but those of a sample."""
+
+        def one_image(like: Array, sample: Selection) -> Array:
+            return jnp.zeros_like(like).at[masked(sample.index, sample.mask, len(like))].set(True, mode="drop")
+
+        kept = per_image(one_image, self.quality.ndim - 1, self.positive, sample)
+        assignment, quality = jax.tree.map(lambda leaf: masked(leaf, kept), (self.assignment, self.quality))
+        return self.replace(assignment=assignment, quality=quality)
+
+    def loss(self, **terms: Term) -> Loss:
+        """The `Loss` of these terms, whose sums and normalisers are those of each image.
+
+        It weighs the images and counts the objects. A real label outside `0..C-1` makes its image's sums NaN.
+        """
+        truth, assignment, dtype = self.truth, self.assignment, self.quality.dtype
+        unsound = nan_where((truth.mask & ((truth.labels < 0) | (truth.labels >= self.classes))).any(-1), dtype)
+        weight = jnp.ones(self.quality.shape[:-1], dtype) * (1 if self.image_weights is None else self.image_weights)
+
+        def weighed(name: str, term: Term) -> Term:
+            if not isinstance(term, Term) or jnp.ndim(term.sum) != weight.ndim:
+                got = jnp.shape(term.sum) if isinstance(term, Term) else type(term).__name__
+                raise ValueError(f"{name}: expected a Term with a sum for each image of {weight.shape}, got {got}")
+            return term.replace(
+                sum=weight * (term.sum + unsound), normalizer=weight * jnp.asarray(term.normalizer, dtype)
+            )
+
+        taught = over_objects("max", assignment.quality, assignment, truth) >= LEAST_QUALITY
+        objects, positives, unmatched = jnp.broadcast_arrays(
+            self.objects, self.positives, count(truth.countable & ~taught)
+        )
+        parts = {name: weighed(name, term) for name, term in terms.items()}
+        return Loss(parts, assignment=assignment, objects=objects, positives=positives, unmatched=unmatched)
+
+    def _sum(self, schedule: Any, chosen: Array, function: Callable[..., T], rows: tuple, keywords: dict) -> T:
+        dtype, (*batch, n) = self.quality.dtype, self.quality.shape
+        rows, keywords = _with_batch_axes("rows", rows, (*batch, n)), _with_batch_axes("keywords", keywords, (*batch,))
+
+        def of_row(row: Any, image: Any) -> T:
+            (index, positive, quality, anchor, strides, own), (boxes, labels, size, weights, named) = row, image
+            box, label = (masked(leaf, positive) for leaf in take((boxes, labels), index))
+            weights = jnp.ones(self.classes, dtype) if weights is None else weights
+            target = Target(
+                positive, box, label, index, quality, Anchor(anchor, strides=strides), size, weights, self.classes
+            )
+            own = jax.tree.map(lambda leaf: leaf.astype(dtype) if _is_float(leaf) else leaf, own)
+            results = jax.tree.map(lambda result: jnp.asarray(result, dtype), function(target, *own, **named))
+            if shapes := [result.shape for result in jax.tree.leaves(results) if result.ndim]:
+                raise ValueError(f"function: expected it to return numbers for one candidate, got shape {shapes[0]}")
+            return results
+
+        per_row = self.assignment.index, self.positive, self.quality, self.anchors.boxes, self.anchors.strides, rows
+        shared = self.truth.boxes, self.truth.labels, self.image_size, self.class_weights, keywords
+        sums = run_rows(schedule, of_row, chosen, per_row, shared)
+        unsound = [
+            nan_where(holds_nan(own, len(batch), self.mask), dtype) for own in jax.tree.leaves(rows) if _is_float(own)
+        ]
+        return jax.tree.map(lambda own: sum(unsound, own), sums)
+
+
+@compiled
+def supervise(
+    matcher: Matcher,
+    candidates: Candidates,
+    truth: GroundTruth,
+    *,
+    class_weights: SoftmaxWeights = None,
+    image_weights: ImageWeights = None,
+) -> Supervision:
+    """Match the candidates with the objects, as the first step of a loss. No gradient passes through the matching.
+
+    Args:
+        matcher: any matcher, or an `Assignment`.
+        candidates: with `scores`, which also tell C. Nothing is computed for a field that the matcher does not read.
+        truth: the objects.
+        class_weights: `[..., C]`, or `[..., C+1]` to weigh a softmax's background too.
+        image_weights: `[...]`. An image of weight k counts as k copies, and one of weight 0 is left out altogether.
+
+    >>> anchors, logits = jaxdet.point_anchors((8, 16), [8]), jnp.zeros((1, 2, 3))
+    >>> truth = jaxdet.GroundTruth.from_lists([[[0, 0, 8, 8]]], [[2]])
+    >>> candidates = jaxdet.Candidates(anchors=anchors, scores=jax.nn.sigmoid(logits))
+    >>> matched = jaxdet.supervise(jaxdet.FCOSMatcher(), candidates, truth)
+    >>> errors = matched.over_classes(lambda logits, targets: (logits - targets) ** 2, logits)
+    >>> float(matched.loss(squares=jaxdet.Term(errors, matched.positives)).total)
+    1.0
+    """
+    if candidates.scores is None:
+        raise ValueError("candidates.scores: expected them, since they tell how many classes there are, got None")
+    classes, mask, counted = candidates.scores.shape[-1], candidates.mask, truth.mask
+    if class_weights is not None and class_weights.shape[-1] not in (classes, classes + 1):
+        expected = f"[..., {classes}], or [..., {classes + 1}] for a softmax"
+        raise ValueError(f"class_weights: expected shape {expected}, got {class_weights.shape}")
+    if image_weights is not None:
+        counted = image_weights[..., None] != 0
+        mask = candidates.usable & counted
+    truth, given = truth.keep(counted), stored_fields(candidates)
+    zeroed = {name: masked(given[name], mask) for name in ("boxes", "scores") if isinstance(given[name], jax.Array)}
+    candidates = candidates.replace(mask=mask, **zeroed)
+    assignment = match(matcher, candidates, truth)
+    anchors = as_anchors(jax.lax.stop_gradient(candidates.places) if candidates.anchors is None else candidates.anchors)
+    shared = candidates.image_size, class_weights, image_weights
+    return Supervision(assignment, assignment.quality, truth, anchors, mask, *shared, classes)
+
+
+def _is_float(array: Array) -> bool:
+    return jnp.issubdtype(array.dtype, jnp.floating)
+
+
+def _with_batch_axes(name: str, tree: T, leading: tuple[int, ...]) -> T:
+    """`tree` as arrays, whose first axes must be these, or 1 for a batch axis."""
+    tree, batch = jax.tree.map(jnp.asarray, tree), len(leading) - (name == "rows")
+    for shape in (leaf.shape for leaf in jax.tree.leaves(tree)):
+        fits = all(
+            a == b or (axis < batch and 1 in (a, b)) for axis, (a, b) in enumerate(zip(shape, leading, strict=False))
+        )
+        if len(shape) < len(leading) or not fits:
+            raise ValueError(f"{name}: expected arrays whose first axes are {leading}, got {shape}")
+    return tree

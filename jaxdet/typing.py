@@ -1,0 +1,71 @@
+"""Annotations for your own losses. [`compiled`][jaxdet.compiled] checks a call against them.
+
+In a shape, `*#batch` stands for any leading axes, which broadcast. N counts candidates and C classes.
+"""
+
+from collections.abc import Callable
+
+from jaxtyping import Array, Bool, Float, Real
+
+from jaxdet._arrays.annotations import ImageSize, Scalar, Secondary, Uncast
+from jaxdet._arrays.random import Keys
+from jaxdet.boxes.overlap import Overlap
+from jaxdet.structures.candidates import AnyAnchors
+
+__all__ = [
+    "AnyAnchors",
+    "Boxes",
+    "CandidateMask",
+    "ClassLoss",
+    "ClassWeights",
+    "Column",
+    "Deltas",
+    "ImageSize",
+    "ImageWeights",
+    "Keys",
+    "Logits",
+    "Output",
+    "Overlap",
+    "Scalar",
+    "Scores",
+    "Secondary",
+    "SoftmaxLogits",
+    "SoftmaxWeights",
+    "Uncast",
+]
+
+Boxes = Float[Array, "*#batch N 4"]
+"""A box for each candidate."""
+
+Deltas = Float[Array, "*#batch N 4"]
+"""What a coder turns into those boxes."""
+
+Scores = Float[Array, "*#batch N C"]
+"""A score for each candidate and class."""
+
+Logits = Uncast[Float[Array, "*#batch N C"]]
+"""The inputs of sigmoids. They keep their own float type, so that a bfloat16 head is never copied whole."""
+
+SoftmaxLogits = Uncast[Float[Array, "*#batch N columns"]]
+"""The C + 1 inputs of a softmax, with background last. They keep their own float type."""
+
+Output = Uncast[Float[Array, "*#batch N channels"]]
+"""A head that gives all of a candidate's numbers in one row. It keeps its own float type."""
+
+Column = Float[Array, "*#batch N"] | Float[Array, "*#batch N 1"]
+"""One number for each candidate, with or without the last axis that a head gives it."""
+
+CandidateMask = Bool[Array, "*#batch N"] | None
+"""False for candidates to leave out."""
+
+ClassWeights = Secondary[Real[Array, "*#batch C"]] | None
+"""A weight for each class."""
+
+SoftmaxWeights = Secondary[Real[Array, "*#batch weights"]] | None
+"""C weights, or C + 1 to weigh the background too."""
+
+ImageWeights = Secondary[Real[Array, " *#batch"]] | None
+"""An image of weight k counts as k copies."""
+
+ClassLoss = Callable[[Array, Array], Array]
+"""An elementwise loss of `(logits, targets)`, such as `focal_loss`."""
