@@ -44,7 +44,7 @@ def _halves(values: Array) -> tuple[Array, Array]:
 
 def nan_where(unsound: Bool[Array, "..."], dtype: DTypeLike) -> Array:
     """NaN there and 0 elsewhere. It holds no NaN constant, which `jax_debug_nans` would stop at."""
-    return 0 / jax.lax.optimization_barrier((~unsound).astype(dtype))
+    return jnp.where(unsound, jnp.int32(0x7FC00000), 0).view(jnp.float32).astype(dtype)
 
 
 def at_least_float32(values: Array) -> Array:

@@ -77,7 +77,7 @@ def chosen_rows(function: RowFunction, rows: Rows) -> Arrays:
         first = jax.lax.argmax(chosen, 0, jnp.int32) if len(chosen) else jnp.int32(0)
         found, stand_ins = take((chosen, jax.lax.stop_gradient(per_row)), first)
         per_row = [
-            jnp.where(jnp.expand_dims(chosen, range(1, own.ndim)), own, masked(stand_in, found)[None])
+            jnp.where(jnp.expand_dims(chosen, range(1, own.ndim)), own, stand_in[None])
             for own, stand_in in zip(per_row, stand_ins, strict=True)
         ]
         shared = jax.tree.map(lambda leaf: _held_unless(found, leaf), (rows.constants, per_image))

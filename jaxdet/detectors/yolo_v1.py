@@ -214,16 +214,22 @@ def _split(
     """Each predictor's cell, `(x, y, √w, √h)`, confidence and class scores."""
     if boxes < 1:
         raise ValueError(f"boxes_per_cell: expected whole numbers of at least 1, got {boxes}")
-    *batch, rows, columns, channels = output.shape
+    rows, columns, channels = output.shape[-3:]
     sharers = 1 if classes_per_box else boxes  # Of one set of class scores.
-    n, classes = rows * columns * boxes, channels * sharers // boxes - 5 * sharers
+    classes = channels * sharers // boxes - 5 * sharers
     if classes < 1 or channels * sharers % boxes:
         layout = f"{boxes}*(5 + C)" if classes_per_box else f"{boxes}*5 + C"
         raise ValueError(f"output: expected shape [..., rows, columns, {layout}], got {output.shape}")
-    predictors, scores = jnp.split(output.reshape(*batch, n // sharers, 5 * sharers + classes), [5 * sharers], axis=-1)
-    coordinates, confidence = jnp.split(predictors.reshape(*batch, n, 5), [4], axis=-1)
+    shared = _as_rows(jax.lax.collapse(output, -3, -1), 5 * sharers + classes)
+    predictors, scores = jnp.split(shared, [5 * sharers], axis=-1)
+    coordinates, confidence = jnp.split(_as_rows(predictors, 5), [4], axis=-1)
     cells = grid_cells(image_size, (rows, columns), per_cell=boxes)
     return cells, coordinates, confidence[..., 0], jnp.repeat(scores, sharers, axis=-2)
+
+
+def _as_rows(array: Array, width: int) -> Array:
+    """`[..., n, k·width]` as `[..., n·k, width]`, in the two steps that a sharded array allows."""
+    return jax.lax.collapse(array.reshape(*array.shape[:-1], array.shape[-1] // width, width), -3, -1)
 
 
 def _decode(coordinates: Array, cells: Anchors, image_size: ImageSize, root_sizes: bool) -> Array:

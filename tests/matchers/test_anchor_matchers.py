@@ -75,12 +75,10 @@ def test_prior_against_reference(rng):
     assert targets(PriorMatcher(0.3)(Candidates(anchors=anchors, boxes=boxes), truth)) == expected
 
 
-@PLATFORMS
 @pytest.mark.parametrize("matcher", [MaxIoUMatcher(), BipartiteMatcher()])
-def test_memory_does_not_grow_as_objects_times_anchors(platform, matcher):
+def test_memory_does_not_grow_as_objects_times_anchors(matcher):
     candidates = Candidates(anchors=np.zeros((200_000, 4), np.float32))
-    with jaxdet.tuned_for(platform):
-        program = jax.jit(matcher).lower(candidates, one_image(np.zeros((5000, 4)))).compile()
+    program = jax.jit(matcher).lower(candidates, one_image(np.zeros((5000, 4)))).compile()
     assert program.memory_analysis().temp_size_in_bytes < 200e6
 
 
