@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxdet._arrays.batching import mapped, per_device, take
+from jaxdet._arrays.derivatives import standing_in_for
 from jaxdet._arrays.loops import varying_as
 from jaxdet._arrays.numerics import masked
 
@@ -84,6 +86,35 @@ def chosen_rows(function: RowFunction, rows: Rows) -> Arrays:
         return [masked(result, chosen) for result in function.on_rows(*shared, per_row)]
 
     return mapped(one_image, 1, *rows[1:])
+
+
+def at_once(of_rows: Callable[..., Arrays], rows: Rows, more: Arrays) -> Arrays:
+    """`of_rows(constants, per_image, per_row, chosen, more)` for each image."""
+    return mapped(partial(of_rows, rows.constants), 1, *rows[1:], more)
+
+
+def every_row(function: RowFunction, rows: Rows, run: Callable[..., Arrays]) -> Arrays:
+    """`chosen_rows`, with the results and the gradient masked afterwards, each in one `run` such as `at_once`."""
+
+    def values(constants: Arrays, per_image: Arrays, per_row: Arrays, chosen: Array, _: Any) -> Arrays:
+        return [masked(result, chosen) for result in function.on_rows(constants, per_image, per_row)]
+
+    def pull_back(rows: Rows, moving: Rows, cotangents: Arrays) -> Arrays | None:
+        moved = [place for place, moves in enumerate(moving.per_row) if moves]
+        if any(moving.constants + moving.per_image) or any(rows.per_row[i].shape[0] != images for i in moved):
+            return None  # Such a gradient is a sum over rows, and so cannot be masked afterwards.
+
+        def slopes(constants: Arrays, per_image: Arrays, per_row: Arrays, chosen: Array, cotangents: Arrays) -> Arrays:
+            def results(own: dict[int, Array]) -> Arrays:
+                return function.on_rows(constants, per_image, [own.get(i, array) for i, array in enumerate(per_row)])
+
+            (found,) = jax.vjp(results, {place: per_row[place] for place in moved})[1](cotangents)
+            return [masked(found[place], chosen) for place in moved]
+
+        return run(slopes, rows, cotangents)
+
+    images = rows.chosen.shape[0]
+    return standing_in_for(partial(chosen_rows, function), lambda rows: run(values, rows, []), pull_back)(rows)
 
 
 def _held_unless(free: Array, values: Any) -> Any:

@@ -97,7 +97,7 @@ def matchability_loss(logits: Values, targets: Targets, *, gamma: Scalar = 1.5) 
 @jax.custom_jvp
 def _cross_entropy(logits: Array, targets: Array) -> Array:
     slope = jnp.where(logits > 0, 1 - targets, -targets)
-    return slope * jnp.where(slope == 0, 0, logits) + jnp.log1p(jnp.exp(-abs(logits)))
+    return jnp.where(slope == 0, 0, slope * logits) + jnp.log1p(jnp.exp(-abs(logits)))
 
 
 _cross_entropy.defjvps(
@@ -106,7 +106,18 @@ _cross_entropy.defjvps(
 )
 
 
+@jax.custom_jvp
 def _power(base: Array | float, exponent: Scalar) -> Array:
-    """With a finite gradient at a base of 0."""
-    power = jnp.exp(exponent * jnp.log(jnp.where(base == 0, 1, base)))
-    return jnp.where(base == 0, jnp.where(exponent == 0, 1, base), power)
+    """With a finite gradient at a base of 0. The compiler drops the exponential for a constant exponent of 1 or 2."""
+    general = jnp.where(base == 0, jnp.where(exponent == 0, 1, base), jnp.exp(exponent * _log_or_zero(base)))
+    return jnp.where(exponent == 2, base * base, jnp.where(exponent == 1, base, general))
+
+
+_power.defjvps(
+    lambda change, _, base, exponent: exponent * _power(base, exponent - 1) * change,
+    lambda change, power, base, _: power * _log_or_zero(base) * change,
+)
+
+
+def _log_or_zero(values: Array | float) -> Array:
+    return jnp.log(jnp.where(values == 0, 1, values))

@@ -1,19 +1,13 @@
 """Unreduced losses of a softmax over the last axis: of classes, and of the bins of a distance."""
 
-import math
-from collections.abc import Callable
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxdet._arrays.annotations import Uncast
-from jaxdet._arrays.batching import per_device
+from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import at_least_float32, is_label, masked, nan_where
-from jaxdet._arrays.rows import all_rows, run_rows
-from jaxdet._cpu.chunks import in_chunks
 from jaxdet.losses.elementwise import Targets, Values
 
 Columns = Uncast[Float[Array, "*#batch columns"]]
@@ -29,17 +23,9 @@ def softmax_loss(logits: Columns, labels: Int[Array, " *#batch"], quality: Targe
     >>> float(jaxdet.softmax_loss(jnp.log(jnp.array([0.25, 0.25, 0.5])), 0, quality=0.5) / jnp.log(2))
     1.5
     """
-    columns = logits.shape[-1]
-
-    def of_row(logits: Array, label: Array, quality: Array) -> Array:
-        normalizer = _log_sum_exp(logits)
-        own, last = (
-            normalizer - masked(logits, is_label(column, columns)).sum() for column in (label, jnp.int32(columns - 1))
-        )
-        return quality * masked(own, quality > 0) + (1 - quality) * masked(last, quality < 1)
-
-    losses = _over_rows(of_row, logits, labels, jax.lax.stop_gradient(quality))
-    return losses + nan_where((labels < 0) | (labels >= columns), losses.dtype)
+    last, quality = jnp.int32(logits.shape[-1] - 1), jax.lax.stop_gradient(jnp.asarray(quality))
+    losses = per_image(_against_two, logits.ndim - 1, logits, labels, last, quality)
+    return losses + nan_where((labels < 0) | (labels > last), losses.dtype)
 
 
 @compiled
@@ -66,7 +52,7 @@ def distribution_mean(logits: Columns) -> Values:
         shares = jnp.exp(logits - jax.lax.stop_gradient(logits.max()))
         return (shares * jnp.arange(len(logits), dtype=logits.dtype)).sum() / shares.sum()
 
-    return _over_rows(of_row, logits)
+    return per_image(of_row, logits.ndim - 1, at_least_float32(logits))
 
 
 @compiled
@@ -82,32 +68,31 @@ def distribution_focal_loss(logits: Columns, targets: Targets) -> Values:
         raise ValueError(f"logits: expected 2 bins or more, got {logits.shape}")
 
     def of_row(logits: Array, target: Array) -> Array:
-        nearness = jax.nn.relu(1 - abs(target.clip(0, bins - 1.01) - jnp.arange(bins, dtype=logits.dtype)))
-        return _log_sum_exp(logits) - (nearness * masked(logits, nearness > 0)).sum()
+        below = jnp.floor(target)
+        return _against_two(logits, below.astype(jnp.int32), below.astype(jnp.int32) + 1, below + 1 - target)
 
-    return _over_rows(of_row, logits, targets)
+    return per_image(of_row, logits.ndim - 1, logits, jnp.clip(targets, 0, bins - 1.01))
+
+
+def _against_two(logits: Array, first: Array, second: Array, share: Array) -> Array:
+    """One row's cross-entropy against a target that gives `share` to one column and the rest to another."""
+    a, b = (_surprise(at_least_float32(logits), column) for column in (first, second))
+    return share * masked(a, (share != 0) | jnp.isfinite(a)) + (1 - share) * masked(b, (share != 1) | jnp.isfinite(b))
+
+
+@jax.custom_jvp
+def _surprise(logits: Array, column: Array) -> Array:
+    """−log softmax(logits)[column]. Its gradient is written in one pass, with no scatter."""
+    return _log_sum_exp(logits) - take(logits, column)
+
+
+@_surprise.defjvp
+def _surprise_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    logits, column = primals
+    slopes = jnp.exp(logits - _log_sum_exp(logits)) - is_label(column, len(logits)).astype(logits.dtype)
+    return _surprise(logits, column), (slopes * tangents[0]).sum()
 
 
 def _log_sum_exp(logits: Array) -> Array:
     peak = jax.lax.stop_gradient(logits.max())
     return peak + jnp.log(jnp.exp(logits - peak).sum())
-
-
-def _over_rows(of_row: Callable[..., Array], logits: Array, *others: Array) -> Array:
-    """`of_row` over all batch axes, in float32 or wider."""
-
-    def widened(logits: Array, *others: Array) -> Array:
-        return of_row(at_least_float32(logits), *others)
-
-    def on_device(logits: Array, *others: Array) -> Array:
-        batch = jnp.broadcast_shapes(logits.shape[:-1], *(own.shape for own in others))
-        symbolic = sum(map(jax.export.is_symbolic_dim, batch))  # All other axes make one long list of rows.
-        rows = (math.prod(batch),) if not symbolic else (batch[0], math.prod(batch[1:]))
-        per_row = [jnp.broadcast_to(logits, (*batch, logits.shape[-1])).reshape(*rows, logits.shape[-1])]
-        per_row += [jnp.broadcast_to(own, batch).reshape(rows) for own in others]
-        results = run_rows(partial(in_chunks, all_rows), lambda row, _: widened(*row), jnp.ones(rows, bool), per_row)
-        return results.reshape(batch)
-
-    if logits.ndim == 1:
-        return widened(logits, *others)
-    return per_device(on_device, logits.ndim - 1, logits, *others)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -67,7 +68,8 @@ class LazyScores(Record):
     """Scores that are worked out only where a matcher reads them, which saves an array of the logits' size.
 
     Attributes:
-        function: from rows of `output` to their C scores, each row on its own.
+        function: from rows of `output` to their C scores, each row on its own. With `jax.nn.sigmoid`, a matcher
+            can also read one class alone.
         output: `[..., N, columns]`, such as logits.
 
     >>> jaxdet.Candidates(scores=jaxdet.LazyScores(jax.nn.sigmoid, jnp.zeros((1, 2)))).scores.tolist()
@@ -80,6 +82,10 @@ class LazyScores(Record):
     def of(self, rows: Array) -> Array:
         """The scores of some rows of `output`."""
         return self.function(at_least_float32(rows))
+
+
+def _as_given(scores: Array) -> Array:
+    return scores
 
 
 class _Scores:
@@ -119,13 +125,16 @@ class Candidates(Record):
     def class_scores(self, label: Int[Array, ""], by: object) -> Float[Array, " N"]:
         """One class's score for each of one image's candidates."""
         scores = self._lazy(by)
-        every = scores.of(masked(scores.output, self.mask))
-        column = jax.lax.dynamic_index_in_dim(every, label, 1, keepdims=False, allow_negative_indices=False)
-        return column.astype(self.places.dtype)
+        column = partial(
+            jax.lax.dynamic_index_in_dim, index=label, axis=1, keepdims=False, allow_negative_indices=False
+        )
+        if scores.function in (jax.nn.sigmoid, _as_given):
+            return scores.of(masked(column(scores.output), self.mask)).astype(self.places.dtype)
+        return column(scores.of(masked(scores.output, self.mask))).astype(self.places.dtype)
 
     def _lazy(self, by: object) -> LazyScores:
         given = vars(self)["scores"]
-        return given if isinstance(given, LazyScores) else LazyScores(lambda rows: rows, self.need("scores", by))
+        return given if isinstance(given, LazyScores) else LazyScores(_as_given, self.need("scores", by))
 
     def need(self, field: str, by: object) -> Any:
         """A field such as `"boxes"` or `"anchors.strides"`, or an error that says which matcher (`by`) lacks it."""

@@ -13,20 +13,33 @@ from jaxdet._arrays.derivatives import standing_in_for
 from jaxdet._arrays.loops import for_blocks, varying_over
 from jaxdet._arrays.numerics import count, indices, masked
 from jaxdet._arrays.platform import by_platform, scheduled, tuned_for
-from jaxdet._arrays.rows import Arrays, RowFunction, Rows, all_rows, chosen_rows
+from jaxdet._arrays.rows import Arrays, RowFunction, Rows, all_rows, at_once, chosen_rows, every_row
 from jaxdet._cpu.chunks import in_chunks
 from jaxdet._cpu.narrow import as_bits
 
 T = TypeVar("T")
 
 _WORD = 32
+_SMALL_IMAGE, _SMALL_BATCH = 1 << 16, 1 << 20  # Numbers, of which intermediate arrays may be stored.
 _CPU_BLOCK = 1 << 14  # Numbers. An image with fewer is not worth a loop.
 _ACCELERATOR_BLOCK = 1 << 23  # Numbers in an image.
 
 
 def sum_of_many(function: RowFunction, rows: Rows) -> Arrays:
     """It runs every row."""
-    return [result.sum(1) for result in in_chunks(chosen_rows, function, rows)]
+    images, n = rows.chosen.shape
+
+    def anew(of_rows: Callable[..., Arrays], rows: Rows, cotangents: Arrays) -> Arrays:
+        """The barrier has the gradient compute its intermediates again, so that none is stored."""
+        return at_once(of_rows, *(jax.lax.optimization_barrier((rows, cotangents)) if cotangents else (rows, [])))
+
+    def sums(run: Callable[..., Arrays]) -> Arrays:
+        return [result.sum(1) for result in every_row(function, rows, run)]
+
+    numbers = n * function.width
+    if numbers <= _SMALL_IMAGE or (not jax.export.is_symbolic_dim(images) and images * numbers <= _SMALL_BATCH):
+        return sums(at_once)
+    return scheduled(lambda: sums(by_platform(cpu=partial(in_chunks, function.width), accelerator=anew)))()
 
 
 def sum_of_few(function: RowFunction, rows: Rows) -> Arrays:
