@@ -1,20 +1,17 @@
 """What every recipe has: the flags of `jaxdet train`, and the methods that the one loop calls."""
 
 import dataclasses
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol
 
 import jax
-import numpy as np
 from jaxtyping import Array
 
 from jaxdet._errors import UserError
 from jaxdet.data.batches import Batch
-from jaxdet.data.dataset import Dataset
 from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
@@ -25,8 +22,9 @@ from jaxdet.train.devices import Cluster
 from jaxdet.train.networks import FINEST_STRIDE
 
 MAX_SIDE = 4096
-_SMALL_OBJECT = 14
-_SIDES = (64, 416)
+MAX_PROPOSALS = 4096
+USUAL_DETECTIONS, MAX_DETECTIONS = 100, 20_000
+SURE = 0.25  # The score from which a detection is worth showing.
 
 
 class Source(Protocol):
@@ -47,7 +45,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Recipe(ABC):
-    """A detector and how to train it. `fitted` turns each `None` into a value that suits the data."""
+    """A detector and how to train it. `defaults.fitted` turns each `None` into a value that suits the data."""
 
     name: ClassVar[str]
     default_steps: ClassVar[tuple[int, int]] = 3000, 3000  # On synthetic scenes, and on files.
@@ -73,7 +71,9 @@ class Recipe(ABC):
     width: int = 64
     """The network's channels."""
     levels: int | None = None
-    """Levels of the feature pyramid, from stride 8 up. By default, enough to see the large objects whole."""
+    """Levels of the feature pyramid, from stride 8 up. By default, enough to see the objects of every class whole."""
+    max_detections: int | None = None
+    """The most that are kept for an image. By default 100, or twice the objects of the fullest image."""
     dtype: Literal["float32", "bfloat16"] = "float32"
     """What the network computes in. Its weights, and the loss, stay in float32."""
     checkpoint_every: int = 1000
@@ -130,11 +130,15 @@ class Recipe(ABC):
         """Those of the feature pyramid."""
         return tuple(FINEST_STRIDE << level for level in range(self.levels))
 
+    @property
+    def guesses(self) -> tuple[int, str] | None:
+        """How many boxes the detector weighs for an image and what they are called, if the data sets that number."""
+        return None
+
     def select(self, boxes: Array, scores: Array, **options: Any) -> Detections:
         """`postprocess`, with a threshold low enough for measuring AP."""
-        return postprocess(
-            boxes, scores, **{"score_threshold": 0.01, "iou_threshold": 0.6, "image_size": self.image_size, **options}
-        )
+        usual = {"score_threshold": 0.01, "iou_threshold": 0.6, "max_detections": self.max_detections}
+        return postprocess(boxes, scores, image_size=self.image_size, **(usual | options))
 
     def __post_init__(self) -> None:
         scenes = self.scenes
@@ -146,7 +150,8 @@ class Recipe(ABC):
         within(0, 2**32 - 1, seed=self.seed)
         within(1, 2**16, batch_size=self.batch_size)
         within(4, 4096, width=self.width)
-        within(1, 6, levels=self.levels)
+        within(1, 9, levels=self.levels)
+        within(1, MAX_DETECTIONS, max_detections=self.max_detections)
         for side in *(self.image_size or ()), *scenes.image_size:
             within(FINEST_STRIDE, MAX_SIDE, image_size=side)
         within(0, 0.9, **{f"augment.{name}": value for name, value in vars(self.augment).items()})
@@ -157,29 +162,6 @@ class Recipe(ABC):
         within(1e-3, 1e3, **{"scenes.max_aspect": scenes.max_aspect})
         within(1e-3, scenes.max_aspect, **{"scenes.min_aspect": scenes.min_aspect})
         within(0, 1, **{"scenes.crowding": scenes.crowding, "scenes.noise": scenes.noise})
-
-    def fitted(self, dataset: Dataset | None) -> Self:
-        """The recipe with every default chosen, for the training images or else the synthetic scenes."""
-        scenes, on_files = self.scenes, dataset is not None
-        if dataset is None:
-            size = self.image_size or scenes.image_size
-            scenes, large = scenes.replace(image_size=size), scenes.max_size * min(size)
-        else:
-            size = self.image_size or _image_size_for(dataset)
-            large = float(np.percentile(object_sizes(dataset, size), 98))
-        devices = jax.device_count()
-        batch_size = self.batch_size or devices * math.ceil((8 if on_files else 16) / devices)
-        require(
-            batch_size % devices == 0, f"--batch-size must be a multiple of the {devices} devices, got {batch_size}"
-        )
-        return dataclasses.replace(
-            self,
-            steps=self.steps or self.default_steps[on_files],
-            batch_size=batch_size,
-            image_size=size,
-            levels=self.levels or 1 + min(max(math.ceil(math.log2(large / (3 * FINEST_STRIDE))), 0), 4),
-            scenes=scenes,
-        )
 
 
 def require(condition: bool, message: str) -> None:
@@ -193,26 +175,3 @@ def within(low: float, high: float, **flags: float | None) -> None:
     for name, value in flags.items():
         flag = "--" + name.replace("_", "-")
         require(value is None or low <= value <= high, f"{flag} must be from {low:,} to {high:,}, got {value}")
-
-
-def letterboxed(dataset: Dataset, image_size: tuple[int, int]) -> list[np.ndarray]:
-    """Each image's boxes that can be learnt, as they will be after letterboxing."""
-    return [
-        sample.boxes[(sample.box_area > 0) & ~sample.crowd] * np.divide(image_size, sample.size).min()
-        for sample in dataset.samples
-    ]
-
-
-def object_sizes(dataset: Dataset, image_size: tuple[int, int]) -> np.ndarray:
-    """The root of each object's area after letterboxing."""
-    boxes = np.concatenate(letterboxed(dataset, image_size))
-    return np.sqrt(np.prod(boxes[:, 2:] - boxes[:, :2], axis=1))
-
-
-def _image_size_for(dataset: Dataset) -> tuple[int, int]:
-    shapes = np.array([np.divide(sample.size, max(sample.size)) for sample in dataset.samples])
-    shape = np.percentile(shapes, 75, axis=0)
-    small = np.percentile(object_sizes(dataset, (1, 1)), 5)
-    longer = np.clip(min(_SMALL_OBJECT / small, max(max(sample.size) for sample in dataset.samples)), *_SIDES)
-    height, width = (16 * math.ceil(side / 16) for side in shape * 32 * math.ceil(longer / 32))
-    return height, width

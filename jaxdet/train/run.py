@@ -1,6 +1,7 @@
 """A whole run: read, train, save, evaluate, draw."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,12 +11,14 @@ import jax
 
 from jaxdet._extras import needs_extra
 from jaxdet.metrics.accumulator import Accumulator
+from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.report import Report
 from jaxdet.plot import plot_detections, plot_losses
+from jaxdet.train.briefing import briefing
 from jaxdet.train.checkpoints import Checkpoints
 from jaxdet.train.devices import is_first
 from jaxdet.train.loop import fit
-from jaxdet.train.recipe import Recipe, Source, require
+from jaxdet.train.recipe import SURE, Recipe, Source, require
 from jaxdet.train.run_folder import Settings, new_folder, read_settings, resumed, write_json, write_settings
 from jaxdet.train.sources import FileSource, open_source
 from jaxdet.train.step import Log
@@ -27,7 +30,7 @@ with needs_extra("train"):
     from rich.live import Live
     from rich.text import Text
 
-_PICTURES, _SHOWN_SCORE, _FAULTS_SHOWN = 6, 0.25, 10
+_PICTURES = 6
 
 
 def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float | None = None) -> None:
@@ -49,8 +52,8 @@ def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float 
         folder = new_folder(recipe.out, Path("runs", recipe.name))
         ids = source.training.category_ids if isinstance(source, FileSource) else None
         write_settings(folder, Settings(recipe, source.class_names, ids))
-    if is_first() and isinstance(source, FileSource):
-        _describe(source, say)
+    for line in briefing(source) if is_first() else ():
+        say(line)
 
     checkpoints = Checkpoints(folder) if is_first() or stored else None
     with _progress_bar(recipe) as report:
@@ -72,21 +75,16 @@ def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float 
 def _metrics(scores: Report, log: Log) -> dict[str, Any]:
     return {
         **scores.summary,
-        "AP50_per_class": dict(zip(scores.class_names, scores.per_class["AP50"].tolist(), strict=True)),
+        "AP50_per_class": dict(zip(_distinct(scores.class_names), scores.per_class["AP50"].tolist(), strict=True)),
         "unmatched_share": float(log.unmatched.sum() / max(log.objects.sum(), 1)),
         "loss": float(sum(values[-20:].mean() for values in log.terms.values())),
         "steps": len(log.objects),
     }
 
 
-def _describe(source: FileSource, say: Callable[[str], None]) -> None:
-    height, width = source.recipe.image_size
-    say(f"Training on {len(source.training)} images and evaluating on {len(source.evaluation)}, at {width}×{height}")
-    faults = source.training.faults + source.evaluation.faults
-    for fault in faults[:_FAULTS_SHOWN]:
-        say(f"warning: {fault}")
-    if len(faults) > _FAULTS_SHOWN:
-        say(f"warning: and {len(faults) - _FAULTS_SHOWN} more such boxes")
+def _distinct(class_names: tuple[str, ...]) -> list[str]:
+    uses = Counter(class_names)
+    return [name if uses[name] == 1 else f"{name} (label {label})" for label, name in enumerate(class_names)]
 
 
 @contextmanager
@@ -108,11 +106,13 @@ def _progress_bar(recipe: Recipe) -> Iterator[Callable[[int, dict[str, float]], 
 
 def _evaluate(recipe: Recipe, source: Source, model: Any) -> tuple[Report, tuple]:
     """The scores on the held-out images of all processes, and a few of this one's with their detections and truth."""
-    detect, accumulator, shown = recipe.detector(model), Accumulator(class_names=source.class_names), ()
+    caps = Coco().max_detections
+    protocol = Coco(max_detections=(*caps, recipe.max_detections)) if recipe.max_detections > max(caps) else Coco()
+    detect, accumulator, shown = recipe.detector(model), Accumulator(protocol, class_names=source.class_names), ()
     for batch in source.held_out():
         found = detect(batch.images)
         accumulator.update(batch.restore(found), batch.original, mask=batch.mask, image_ids=batch.index)
-        sure = found.replace(mask=found.mask & (found.scores >= _SHOWN_SCORE))
+        sure = found.replace(mask=found.mask & (found.scores >= SURE))
         shown = shown or jax.tree.map(
             lambda leaf, real=batch.mask: leaf[real][:_PICTURES], (batch.images, sure, batch.truth)
         )

@@ -16,9 +16,10 @@ from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.train.augmentation import Augmentation
 from jaxdet.train.recipe import Recipe, require
 from jaxdet.train.recipes import RECIPES
+from jaxdet.train.recipes.dense import Dense
 from jaxdet.train.storage import filled, read_arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _NOT_STORED = "out", "resume", "cluster"  # They say where and how a command runs, and nothing about the run.
 
 
@@ -77,6 +78,8 @@ def read_settings(folder: Path) -> Settings:
         if (version := flags.pop("format_version")) > FORMAT_VERSION:
             raise ValueError(f"has format version {version}, and this jaxdet reads up to {FORMAT_VERSION}; upgrade it")
         kind = RECIPES[flags.pop("recipe")]
+        if version == 1:
+            flags |= _implied_by_version_1(kind)
         class_names = flags.pop("class_names")
         category_ids = flags.pop("category_ids")
         flags["data"] = flags["data"] and Path(flags["data"])
@@ -101,6 +104,11 @@ def load_run(folder: Path | str) -> Run:
     settings, weights = read_settings(Path(folder)), Path(folder, "weights")
     shapes = jax.eval_shape(lambda: settings.recipe.build(jax.random.key(0), len(settings.class_names)))
     return Run(*settings, jax.device_put(filled(shapes, read_arrays(weights), weights)))
+
+
+def _implied_by_version_1(kind: type[Recipe]) -> dict[str, Any]:
+    """The settings that had no flag then."""
+    return {"max_detections": 100} | ({"max_aspect": 2} if issubclass(kind, Dense) else {})
 
 
 def _made(folder: Path) -> bool:

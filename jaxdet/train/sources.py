@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -13,8 +13,10 @@ from jaxdet.data.batches import Batch
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.read import read_dataset
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.train.defaults import fitted, image_size_for
 from jaxdet.train.devices import own_rows
-from jaxdet.train.recipe import Recipe, letterboxed, require
+from jaxdet.train.recipe import Recipe, require
+from jaxdet.train.survey import Survey, learnable
 
 HELD_OUT_SCENES = 1024
 _EVALUATION_BATCH = 32
@@ -25,6 +27,7 @@ class SceneSource:
     """New scenes at every step. The evaluation's are the same for all seeds, and from a key that no step uses."""
 
     recipe: Recipe
+    survey: Survey
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -50,6 +53,7 @@ class FileSource:
     """Shuffled and augmented pictures."""
 
     recipe: Recipe
+    survey: Survey
     training: Dataset
     evaluation: Dataset
 
@@ -79,7 +83,9 @@ class FileSource:
 def open_source(recipe: Recipe) -> SceneSource | FileSource:
     """The source that the flags ask for, holding the recipe as fitted to it."""
     if recipe.data is None:
-        return SceneSource(recipe.fitted(None))
+        scenes = recipe.scenes.replace(image_size=recipe.image_size or recipe.scenes.image_size)
+        survey = Survey.of_scenes(scenes)
+        return SceneSource(fitted(replace(recipe, scenes=scenes, image_size=scenes.image_size), survey), survey)
     training = read_dataset(recipe.data, split=recipe.split)
     if recipe.eval_split is None:
         require(len(training) > 1, f"{recipe.data}: needs 2 images or more, so that one can be held out")
@@ -97,5 +103,8 @@ def open_source(recipe: Recipe) -> SceneSource | FileSource:
         training = training.subset(others)
     for part, dataset in {"train": training, "evaluate": evaluation}.items():
         dataset.check_images()
-        require(any(map(len, letterboxed(dataset, (1, 1)))), f"{recipe.data}: there are no objects to {part} on")
-    return FileSource(recipe.fitted(training), training, evaluation)
+        has_objects = any(learnable(sample).any() for sample in dataset.samples)
+        require(has_objects, f"{recipe.data}: there are no objects to {part} on")
+    recipe = replace(recipe, image_size=recipe.image_size or image_size_for(training, evaluation))
+    survey = Survey.of_files(training, evaluation, recipe.image_size)
+    return FileSource(fitted(recipe, survey), survey, training, evaluation)

@@ -1,20 +1,19 @@
 """The `detr` recipe."""
 
-import dataclasses
-import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdet.data.dataset import Dataset
 from jaxdet.detectors.detr import detr_decode, detr_loss
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.recipe import Recipe, require, within
 from jaxdet.train.transformer import HEADS, Transformer
+
+MAX_QUERY_GRID = 64
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,13 @@ class Detr(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        within(1, 64, query_grid=self.query_grid)
+        within(1, MAX_QUERY_GRID, query_grid=self.query_grid)
         within(1, 12, layers=self.layers)
         require(self.width % HEADS == 0, f"--width must be a multiple of {HEADS}, got {self.width}")
 
-    def fitted(self, dataset: Dataset | None) -> Self:
-        most = self.scenes.max_objects if dataset is None else max(len(sample.labels) for sample in dataset.samples)
-        return dataclasses.replace(
-            super().fitted(dataset), query_grid=self.query_grid or min(math.ceil(2 * most**0.5), 64)
-        )
+    @property
+    def guesses(self) -> tuple[int, str]:
+        return self.query_grid**2, "queries"
 
     def build(self, key: Array, classes: int) -> Transformer:
         return Transformer(

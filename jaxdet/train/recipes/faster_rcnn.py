@@ -1,15 +1,13 @@
 """The `faster-rcnn` recipe."""
 
-import dataclasses
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import equinox as eqx
 import jax
 from jaxtyping import Array
 
 from jaxdet._arrays.random import split_each
-from jaxdet.data.dataset import Dataset
 from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss, sample_rois
 from jaxdet.detectors.rpn import rpn_loss, rpn_proposals
 from jaxdet.roi.align import pyramid_roi_align
@@ -17,7 +15,7 @@ from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.networks import FINEST_STRIDE, DenseNetwork, RoiHead
-from jaxdet.train.recipe import within
+from jaxdet.train.recipe import MAX_PROPOSALS, within
 from jaxdet.train.recipes.dense import Dense
 
 _BINS = 4
@@ -36,16 +34,15 @@ class FasterRcnn(Dense):
     anchor_free = False
 
     proposals: int | None = None
-    """How many the RPN hands on for each image. By default 48 for scenes, or 192 for files."""
+    """How many the RPN hands on for each image. By default 48 (192 for files), or 4 an object if that is more."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        within(4, 4096, proposals=self.proposals)
+        within(4, MAX_PROPOSALS, proposals=self.proposals)
 
-    def fitted(self, dataset: Dataset | None) -> Self:
-        return dataclasses.replace(
-            super().fitted(dataset), proposals=self.proposals or (48 if dataset is None else 192)
-        )
+    @property
+    def guesses(self) -> tuple[int, str]:
+        return self.proposals, "proposals"
 
     def build(self, key: Array, classes: int) -> Network:
         keys = jax.random.split(key)

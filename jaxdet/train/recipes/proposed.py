@@ -1,12 +1,11 @@
 """What the recipes that take their proposals from Selective Search share."""
 
-import dataclasses
 import itertools
 from abc import ABC
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +14,10 @@ from jaxtyping import Array, Bool, Float, UInt8
 
 from jaxdet.data.augment import random_flip
 from jaxdet.data.batches import Batch
-from jaxdet.data.dataset import Dataset
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train import selective_search
 from jaxdet.train.devices import own_rows
-from jaxdet.train.recipe import Recipe, Source, within
+from jaxdet.train.recipe import MAX_PROPOSALS, Recipe, Source, within
 
 
 class Regions(NamedTuple):
@@ -39,20 +37,18 @@ class Proposed(Recipe, ABC):
     """The search is slow, so it runs on a fixed pool of images that the steps then draw from."""
 
     proposals: int | None = None
-    """The most that are kept for each image. By default 64 for scenes, or 512 for files."""
+    """The most that are kept for each image. By default 64 (512 for files), or 8 an object if that is more."""
     pool: int | None = None
-    """How many images to search and keep in memory. By default 8,192 scenes, or 1,024 augmented pictures."""
+    """How many images to search and keep in memory. By default 8,192 scenes, or every picture and at least 1,024."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        within(4, 4096, proposals=self.proposals)
+        within(4, MAX_PROPOSALS, proposals=self.proposals)
         within(1, 10**6, pool=self.pool)
 
-    def fitted(self, dataset: Dataset | None) -> Self:
-        proposals, pool = (64, 8192) if dataset is None else (512, 1024)
-        return dataclasses.replace(
-            super().fitted(dataset), proposals=self.proposals or proposals, pool=self.pool or pool
-        )
+    @property
+    def guesses(self) -> tuple[int, str]:
+        return self.proposals, "proposals"
 
     def prepare(self, images: Any) -> Regions:
         pixels: Any = (255 * np.asarray(images)).round().clip(0, 255).astype(np.uint8)

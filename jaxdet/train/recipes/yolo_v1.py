@@ -1,24 +1,19 @@
 """The `yolov1` recipe."""
 
-import dataclasses
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
-from jaxdet.data.dataset import Dataset
 from jaxdet.detectors.yolo_v1 import yolo_v1_decode, yolo_v1_loss
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.networks import FINEST_STRIDE, Backbone, Readout
-from jaxdet.train.recipe import Recipe, letterboxed, within
-
-_MAY_SHARE_A_CELL = 0.01
+from jaxdet.train.recipe import Recipe, within
 
 
 class Network(eqx.Module):
@@ -56,17 +51,12 @@ class YoloV1(Recipe):
         within(1, 16, boxes_per_cell=self.boxes_per_cell)
         within(0, 10**6, lambda_coord=self.lambda_coord, lambda_noobj=self.lambda_noobj)
 
-    def fitted(self, dataset: Dataset | None) -> Self:
-        recipe = super().fitted(dataset)
-        stride = self.stride or (8 if dataset is None else _coarsest_stride(letterboxed(dataset, recipe.image_size)))
-        return dataclasses.replace(recipe, stride=stride, levels=max(recipe.levels, _level(stride) + 1))
-
     def build(self, key: Array, classes: int) -> Network:
         box, scores = [0.5, 0.5, 0.4, 0.4, 0.0], [1 / classes] * classes
         bias = (box + scores) * self.boxes_per_cell if self.classes_per_box else box * self.boxes_per_cell + scores
-        keys = jax.random.split(key)
-        backbone = Backbone(keys[0], self.width, self.levels)
-        return Network(backbone, Readout(keys[1], self.width, jnp.array(bias, jnp.float32)), _level(self.stride))
+        keys, level = jax.random.split(key), level_of(self.stride)
+        backbone = Backbone(keys[0], self.width, max(self.levels, level + 1))
+        return Network(backbone, Readout(keys[1], self.width, jnp.array(bias, jnp.float32)), level)
 
     def loss(self, model: Network, images: Array, truth: GroundTruth, key: Array) -> Loss:
         weights: dict[str, Any] = {"lambda_coord": self.lambda_coord, "lambda_noobj": self.lambda_noobj}
@@ -81,14 +71,6 @@ class YoloV1(Recipe):
         return {"image_size": covered, **{name: getattr(self, name) for name in names}}
 
 
-def _level(stride: int) -> int:
+def level_of(stride: int) -> int:
+    """The pyramid's level that has this stride."""
     return (stride // FINEST_STRIDE).bit_length() - 1
-
-
-def _coarsest_stride(images: list[np.ndarray]) -> Literal[8, 16, 32]:
-    objects = sum(map(len, images))
-    for stride in 32, 16:
-        cells = sum(len(np.unique((boxes[:, :2] + boxes[:, 2:]) // (2 * stride), axis=0)) for boxes in images)
-        if objects - cells <= _MAY_SHARE_A_CELL * objects:
-            return stride
-    return 8

@@ -1,24 +1,18 @@
 """The `yolov3` recipe."""
 
-import dataclasses
 from dataclasses import dataclass
-from typing import Self
 
-import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxdet.anchors import kmeans_priors, prior_anchors
-from jaxdet.data.dataset import Dataset
+from jaxdet.anchors import prior_anchors
 from jaxdet.detectors.yolo_v3 import yolo_v3_decode, yolo_v3_loss
 from jaxdet.structures.candidates import Anchors
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.networks import RARE, DenseNetwork
-from jaxdet.train.recipe import Recipe, letterboxed, require
-
-_PER_LEVEL = 3
+from jaxdet.train.recipe import Recipe, require
 
 
 @dataclass(frozen=True)
@@ -30,21 +24,11 @@ class YoloV3(Recipe):
     priors: tuple[tuple[float, float], ...] | None = None
     """Widths and heights in pixels, smallest first and as many for each level. By default, from k-means."""
 
-    def fitted(self, dataset: Dataset | None) -> Self:
-        recipe, priors = super().fitted(dataset), self.priors
-        if priors is None:
-            if dataset is None:
-                truth = jax.device_get(recipe.scenes.boxes(jax.random.key(0), 1024))
-                boxes = np.asarray(truth.boxes[truth.mask])
-            else:
-                boxes = np.concatenate(letterboxed(dataset, recipe.image_size))
-            # Augmentation zooms the objects, and so there are enough shapes even if all objects are alike.
-            zoomed = np.concatenate([boxes * zoom for zoom in np.linspace(0.9, 1.1, _PER_LEVEL * recipe.levels)])
-            sample = np.random.default_rng(0).permutation(zoomed)[:20_000]
-            priors = tuple(map(tuple, kmeans_priors(sample, _PER_LEVEL * recipe.levels).round(2).tolist()))
-        sound = len(priors) > 0 and len(priors) % recipe.levels == 0 and np.min(priors) > 0
-        require(sound, f"--priors needs positive sizes, and as many for each of the {recipe.levels} levels")
-        return dataclasses.replace(recipe, priors=priors)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.priors is not None and self.levels is not None:
+            sound = len(self.priors) > 0 and len(self.priors) % self.levels == 0 and np.min(self.priors) > 0
+            require(sound, f"--priors needs positive sizes, and as many for each of the {self.levels} levels")
 
     @property
     def anchors(self) -> Anchors:

@@ -1,0 +1,70 @@
+"""What a run says before it trains: what it will use, and what is unused or doubtful."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxdet.data.dataset import Dataset
+from jaxdet.train.recipe import USUAL_DETECTIONS, Recipe
+from jaxdet.train.recipes.proposed import Proposed
+from jaxdet.train.sources import HELD_OUT_SCENES, FileSource, SceneSource
+from jaxdet.train.survey import Survey, learnable
+
+_SHOWN = 10
+_LEAST_VISIBLE = 4  # In pixels.
+
+
+def briefing(source: SceneSource | FileSource) -> Iterator[str]:
+    """The lines to print."""
+    height, width = source.recipe.image_size
+    if isinstance(source, FileSource):
+        counts = f"{len(source.training):,} images and evaluating on {len(source.evaluation):,}"
+    else:
+        counts = f"new synthetic scenes and evaluating on {HELD_OUT_SCENES:,} others"
+    yield f"Training on {counts}, at {width}×{height}"
+    yield from _caps(source.recipe, source.survey.fullest)
+    if isinstance(source, FileSource):
+        yield from _unseen(source.recipe, len(source.training))
+        yield from _warnings(list(_doubtful_classes(source.training, source.evaluation, source.survey)), "like these")
+        faults = dict.fromkeys(map(str, source.training.faults + source.evaluation.faults))
+        yield from _warnings(list(faults), "that jaxdet inspect lists")
+
+
+def _warnings(problems: list[str], others: str) -> Iterator[str]:
+    yield from (f"warning: {problem}" for problem in problems[:_SHOWN])
+    if len(problems) > _SHOWN:
+        yield f"warning: and {len(problems) - _SHOWN:,} more {others}"
+
+
+def _caps(recipe: Recipe, fullest: int) -> Iterator[str]:
+    caps = [(recipe.max_detections, "detections"), *([recipe.guesses] if recipe.guesses else [])]
+    if recipe.max_detections > USUAL_DETECTIONS:
+        room = " from ".join(f"{count:,} {name}" for count, name in caps)
+        yield (
+            f"The fullest image holds {fullest:,} objects. Each gets up to {room}, "
+            f"and AP counts them all, where COCO's rules stop at {USUAL_DETECTIONS} of a class"
+        )
+    for count, name in caps:
+        if count < fullest:
+            yield f"warning: {count:,} {name} cannot find all {fullest:,} objects of the fullest image"
+
+
+def _unseen(recipe: Recipe, pictures: int) -> Iterator[str]:
+    limits = {"--steps": recipe.steps * recipe.batch_size}
+    if isinstance(recipe, Proposed):
+        limits["--pool"] = recipe.pool
+    for flag, seen in limits.items():
+        if seen < pictures:
+            yield f"warning: {flag} leaves room for only {seen:,} of the {pictures:,} training images"
+
+
+def _doubtful_classes(training: Dataset, evaluation: Dataset, survey: Survey) -> Iterator[str]:
+    sizes = dict(zip(np.unique(survey.labels).tolist(), survey.in_each_class(50, survey.sizes), strict=True))
+    evaluated = {label for sample in evaluation.samples for label in sample.labels[learnable(sample)].tolist()}
+    for label, name in enumerate(training.class_names):
+        if label in evaluated and label not in sizes:
+            yield f"class {name!r} has no training objects, so its AP will be 0"
+        if label in sizes and label not in evaluated:
+            yield f"class {name!r} has no held-out objects, so the AP leaves it out"
+        if label in sizes and sizes[label] < _LEAST_VISIBLE:
+            yield f"class {name!r} shrinks to about {sizes[label]:.1f} px, too small to find; raise --image-size"

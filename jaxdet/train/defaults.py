@@ -1,0 +1,139 @@
+"""The value that suits the data, for each flag that was left out. Every rule here serves every class, however rare."""
+
+import dataclasses
+import math
+from typing import Any, Literal, TypeVar
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxdet.anchors import kmeans_priors
+from jaxdet.data.dataset import Dataset
+from jaxdet.train.networks import FINEST_STRIDE
+from jaxdet.train.recipe import MAX_DETECTIONS, MAX_PROPOSALS, USUAL_DETECTIONS, Recipe, require
+from jaxdet.train.recipes.dense import MAX_ASPECT, Dense
+from jaxdet.train.recipes.detr import MAX_QUERY_GRID, Detr
+from jaxdet.train.recipes.faster_rcnn import FasterRcnn
+from jaxdet.train.recipes.proposed import Proposed
+from jaxdet.train.recipes.yolo_v1 import YoloV1, level_of
+from jaxdet.train.recipes.yolo_v3 import YoloV3
+from jaxdet.train.recipes.yolo_v8 import MAX_BINS, YoloV8
+from jaxdet.train.survey import Survey
+
+T = TypeVar("T")
+
+_SMALL_OBJECT = 14  # In pixels.
+_LONGER_SIDE = (64, 416)
+_LARGEST_ON_A_LEVEL = 3  # In strides. The network sees about twice as far.
+_PRIORS_PER_LEVEL = 3
+_POOL_BYTES = 4 << 30
+
+
+def fitted(recipe: Recipe, survey: Survey) -> Recipe:
+    """The recipe, which has its image size, with every other default chosen."""
+    on_files, fullest, devices = survey.pictures is not None, survey.fullest, jax.device_count()
+    recipe = _filled(
+        recipe,
+        steps=recipe.default_steps[on_files],
+        batch_size=devices * math.ceil((8 if on_files else 16) / devices),
+    )
+    require(
+        recipe.batch_size % devices == 0,
+        f"--batch-size must be a multiple of the {devices} devices, got {recipe.batch_size}",
+    )
+    if isinstance(recipe, YoloV1):
+        recipe = _filled(recipe, stride=_coarsest_stride(survey) if on_files else FINEST_STRIDE)
+        recipe = _filled(recipe, levels=max(_levels(survey), level_of(recipe.stride) + 1))
+    detections = USUAL_DETECTIONS * math.ceil(2 * fullest / USUAL_DETECTIONS)
+    recipe = _filled(recipe, levels=_levels(survey), max_detections=min(detections, MAX_DETECTIONS))
+    if isinstance(recipe, Dense):
+        recipe = _filled(recipe, max_aspect=_max_aspect(survey))
+
+    match recipe:
+        case YoloV3(priors=None):
+            return _filled(recipe, priors=_priors(survey, recipe.strides))
+        case YoloV8():
+            return _filled(recipe, bins=_bins(survey, recipe.strides))
+        case Detr():
+            return _filled(recipe, query_grid=min(math.ceil(math.sqrt(4 * fullest)), MAX_QUERY_GRID))
+        case FasterRcnn():
+            return _filled(recipe, proposals=min(max(192 if on_files else 48, 4 * fullest), MAX_PROPOSALS))
+        case Proposed():
+            proposals = min(max(512 if on_files else 64, 8 * fullest), MAX_PROPOSALS)
+            return _filled(recipe, proposals=proposals, pool=_pool(survey, recipe.image_size))
+    return recipe
+
+
+def image_size_for(training: Dataset, evaluation: Dataset) -> tuple[int, int]:
+    """The shape of most pictures, and large enough to show all but the smallest objects and half of every class."""
+    survey = Survey.of_files(training, evaluation, (1, 1))
+    small = min(np.percentile(survey.sizes, 5), *survey.in_each_class(50, survey.sizes))
+    sizes = np.array([sample.size for sample in training.samples])
+    longer = 32 * math.ceil(np.clip(min(_SMALL_OBJECT / small, sizes.max()), *_LONGER_SIDE) / 32)
+    shape = np.percentile(sizes / sizes.max(1, keepdims=True), 75, axis=0)
+    height, width = (16 * math.ceil(side / 16) for side in shape * longer)
+    return height, width
+
+
+def _filled(flags: T, **defaults: Any) -> T:
+    left_out = {name: value for name, value in defaults.items() if getattr(flags, name) is None}
+    return dataclasses.replace(flags, **left_out)  # type: ignore[type-var]
+
+
+def _level_for(sizes: NDArray) -> NDArray[np.int64]:
+    """The finest level that holds objects of these sizes."""
+    return np.ceil(np.log2(sizes / (_LARGEST_ON_A_LEVEL * FINEST_STRIDE))).clip(0).astype(int)
+
+
+def _levels(survey: Survey) -> int:
+    """Enough to see all but the largest objects whole, and nine tenths of every class."""
+    extents = np.maximum(survey.sizes, survey.sides.max(1) / 2)  # A slender object is longer than its area tells.
+    large = max(np.percentile(extents, 98), *survey.in_each_class(90, extents))
+    return 1 + int(_level_for(large))
+
+
+def _max_aspect(survey: Survey) -> int:
+    """The power of two that is nearest to the usual shape of the most slender class."""
+    aspect = survey.in_each_class(50, survey.sides.max(1) / survey.sides.min(1)).max()
+    return min(max(2 ** round(math.log2(aspect)), 2), MAX_ASPECT)
+
+
+def _coarsest_stride(survey: Survey) -> Literal[8, 16, 32]:
+    """That at which at most 1% of the objects lose their cell, and at most a fifth of any class has to share one."""
+    centres = (survey.boxes[:, :2] + survey.boxes[:, 2:]) / 2
+    for stride in 32, 16:
+        cells = np.column_stack([survey.images, centres // stride])
+        _, own_cell, occupants = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+        shares = survey.by_class(occupants[own_cell.ravel()] > 1)
+        if len(occupants) >= 0.99 * len(cells) and max(map(np.mean, shares)) <= 0.2:
+            return stride
+    return 8
+
+
+def _bins(survey: Survey, strides: tuple[int, ...]) -> int:
+    """Enough to reach an object's ends from its middle, on the coarsest level that is sure to have a point in it."""
+    thickness = survey.sides.min(1).clip(strides[0], strides[-1])
+    reach = survey.sides.max(1) / 2 / 2 ** np.floor(np.log2(thickness))
+    return min(max(math.ceil(survey.in_each_class(90, reach).max()) + 2, 8), MAX_BINS)
+
+
+def _priors(survey: Survey, strides: tuple[int, ...]) -> tuple[tuple[float, float], ...]:
+    """K-means for each level on the objects of its size, so that small ones never get a coarse grid's few cells."""
+    rng, priors = np.random.default_rng(0), []
+    per_class = max(20_000 // len(np.unique(survey.labels)), 100)
+    chosen = np.concatenate([rng.choice(own, per_class) for own in survey.by_class(np.arange(len(survey.boxes)))])
+    boxes, levels = survey.boxes[chosen], _level_for(survey.sizes[chosen]).clip(max=len(strides) - 1)
+    for level, stride in enumerate(strides):
+        own = boxes[levels == level] if level in levels else np.array([[0, 0, 2 * stride, 2 * stride]])
+        # Augmentation zooms the objects, and so there are enough shapes even if all objects are alike.
+        zoomed = np.concatenate([own * zoom for zoom in np.linspace(0.9, 1.1, _PRIORS_PER_LEVEL)])
+        priors += kmeans_priors(zoomed, _PRIORS_PER_LEVEL).round(2).clip(0.01).tolist()
+    return tuple(map(tuple, priors))
+
+
+def _pool(survey: Survey, image_size: tuple[int, int]) -> int:
+    """Every picture, as far as memory allows."""
+    if survey.pictures is None:
+        return 8192
+    return max(min(survey.pictures, _POOL_BYTES // (3 * math.prod(image_size))), 1024)
