@@ -15,12 +15,15 @@ with needs_extra("train"):
     from tyro.conf import Positional as Positional
 
 
-def parse(kind: Any, arguments: Sequence[str], program: str) -> Any:
-    """`tyro.cli`, with the first paragraph of its boxed complaint as a one-line error."""
+def parse(kind: Any, arguments: Sequence[str], program: str, default: Any = tyro.MISSING_NONPROP) -> Any:
+    """`tyro.cli`, with the first paragraph of its boxed complaint as a one-line error.
+
+    `default` is an instance that gives the flags that are left out their values.
+    """
     complaint = io.StringIO()
     try:
         with contextlib.redirect_stderr(complaint):
-            return tyro.cli(kind, args=arguments, prog=program)
+            return tyro.cli(kind, args=arguments, prog=program, default=default)
     except SystemExit as stop:
         if not stop.code:
             raise

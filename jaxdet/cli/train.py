@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from jaxdet._errors import UserError
 from jaxdet.cli.flags import parse
 from jaxdet.cli.terminal import say
+from jaxdet.train.recipe import require
 from jaxdet.train.recipes import RECIPES
 
 
@@ -17,7 +18,16 @@ def main(arguments: Sequence[str], started: float) -> None:
         return
     if name not in RECIPES:
         raise UserError(f"train needs a recipe first, one of {', '.join(RECIPES)}; got {name or 'nothing'}")
-    settings = parse(RECIPES[name], flags, f"jaxdet train {name}")
-    from jaxdet.train.run import train  # Orbax and matplotlib are slow to load, and --help needs neither.
+    program = f"jaxdet train {name}"
+    settings = parse(RECIPES[name], flags, program)
+    # Orbax and matplotlib are slow to load, and --help needs neither.
+    from jaxdet.train.resuming import check_same_flags
+    from jaxdet.train.run import train
+    from jaxdet.train.run_folder import read_settings
 
+    if settings.resume:
+        stored = read_settings(settings.out).recipe
+        require(stored.name == name, f"{settings.out} holds a run of {stored.name}, not of {name}")
+        settings = parse(RECIPES[name], flags, program, default=stored)
+        check_same_flags(settings, stored)
     train(settings, say, started=started)

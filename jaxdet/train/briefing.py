@@ -26,6 +26,8 @@ def briefing(source: SceneSource | FileSource) -> Iterator[str]:
     if isinstance(source, FileSource):
         yield from _unseen(source.recipe, len(source.training))
         yield from _warnings(list(_doubtful_classes(source.training, source.evaluation, source.survey)), "like these")
+        copies = [f"{copy} is held out, but is a copy of {trained_on}" for copy, trained_on in source.split.copies]
+        yield from _warnings(copies, "copies of training pictures")
         faults = dict.fromkeys(map(str, source.training.faults + source.evaluation.faults))
         yield from _warnings(list(faults), "that jaxdet inspect lists")
 

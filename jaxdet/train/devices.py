@@ -1,5 +1,7 @@
 """The devices and processes that share a run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -67,6 +69,18 @@ def placed(tree: T, mesh: Mesh, spec: P) -> T:
 def from_all(values: Any) -> np.ndarray:
     """Every process's `values`, joined along the first axis."""
     return np.asarray(values) if jax.process_count() == 1 else process_allgather(np.asarray(values), tiled=True)
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Wait for all processes to leave the block. A mistake that one of them meets in it stops them all."""
+    try:
+        yield
+    except (UserError, OSError):
+        from_all([True])
+        raise
+    if from_all([False]).any():
+        raise UserError("another process has stopped; its own message says why")
 
 
 def is_first() -> bool:

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,22 @@ from jaxdet.metrics.report import Report
 from jaxdet.plot import plot_detections, plot_losses
 from jaxdet.train.briefing import briefing
 from jaxdet.train.checkpoints import Checkpoints
-from jaxdet.train.devices import is_first
+from jaxdet.train.devices import is_first, together
 from jaxdet.train.loop import fit
 from jaxdet.train.recipe import SURE, Recipe, Source, require
-from jaxdet.train.run_folder import Settings, new_folder, read_settings, resumed, write_json, write_settings
-from jaxdet.train.sources import FileSource, open_source
+from jaxdet.train.resuming import check_against_log
+from jaxdet.train.run_folder import (
+    Settings,
+    check_unused,
+    is_finished,
+    locked,
+    new_folder,
+    read_settings,
+    write_json,
+    write_settings,
+)
+from jaxdet.train.sources import FileSource, SceneSource, open_source
+from jaxdet.train.split_record import Split
 from jaxdet.train.step import Log
 from jaxdet.train.storage import by_path, write_arrays
 
@@ -31,45 +42,74 @@ with needs_extra("train"):
     from rich.text import Text
 
 _PICTURES = 6
+_SUMMARY = "AP50 {AP50:.3f}, AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
 
 
 def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float | None = None) -> None:
-    """Run a recipe. `started` is a `time.perf_counter()` to count seconds from."""
+    """Run a recipe, or go on with the stored one. `started` is a `time.perf_counter()` to count seconds from."""
     started = started or time.perf_counter()
     recipe.cluster.join()
-    stored = read_settings(recipe.out) if recipe.resume and (recipe.out / "settings.json").exists() else None
-    recipe = resumed(recipe, stored.recipe) if stored else recipe
-    if stored and (recipe.out / "metrics.json").exists():
-        say(f"The run in {recipe.out} has finished already")
-        return
-    source = open_source(recipe)
-    recipe, folder, adapted = source.recipe, recipe.out or Path(), source.recipe.adapted(source)
-    require(
-        not stored or stored.class_names == source.class_names,
-        f"{recipe.data}: its classes have changed since the run began",
-    )
-    if is_first() and not stored:
-        folder = new_folder(recipe.out, Path("runs", recipe.name))
-        ids = source.training.category_ids if isinstance(source, FileSource) else None
-        write_settings(folder, Settings(recipe, source.class_names, ids))
-    for line in briefing(source) if is_first() else ():
-        say(line)
+    say = say if is_first() else lambda line: None
+    with ExitStack() as locks:
+        with together():
+            if recipe.resume and is_first():
+                locks.enter_context(locked(recipe.out))
+        if recipe.resume and is_finished(recipe.out):
+            say(f"The run in {recipe.out} has finished already")
+            return
+        source, adapted = _reopen(recipe, say) if recipe.resume else _open(recipe)
+        recipe, folder = source.recipe, recipe.out
+        with together():
+            if is_first() and not recipe.resume:
+                folder = new_folder(folder, Path("runs", recipe.name))
+                locks.enter_context(locked(folder))
+            if is_first():
+                _record(folder, source)
+        for line in briefing(source):
+            say(line)
 
-    checkpoints = Checkpoints(folder) if is_first() or stored else None
-    with _progress_bar(recipe) as report:
-        model, log = fit(recipe, adapted, report, checkpoints)
-    if is_first():
-        write_arrays(folder / "weights", by_path(model))
-    scores, shown = _evaluate(recipe, source, model)
-    if is_first():
-        plot_detections(*shown, class_names=source.class_names).savefig(folder / "detections.png")
-        plot_losses({"total": sum(log.terms.values()), **log.terms}).savefig(folder / "loss.png")
-        metrics = _metrics(scores, log) | {"seconds": round(time.perf_counter() - started, 1)}
-        write_json(folder / "metrics.json", metrics)  # Last, since it marks the run as finished.
-        checkpoints.clear()
-        summary = "AP50 {AP50:.3f}, AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
-        say(summary.format(**metrics))
-        say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {folder}")
+        checkpoints = Checkpoints(folder) if is_first() or recipe.resume else None
+        with _progress_bar(recipe) as report:
+            model, log = fit(recipe, adapted, report, checkpoints)
+        if is_first():
+            write_arrays(folder / "weights", by_path(model))
+        scores, shown = _evaluate(recipe, source, model)
+        if is_first():
+            plot_detections(*shown, class_names=source.class_names).savefig(folder / "detections.png")
+            plot_losses({"total": sum(log.terms.values()), **log.terms}).savefig(folder / "loss.png")
+            metrics = _metrics(scores, log) | {"seconds": round(time.perf_counter() - started, 1)}
+            write_json(folder / "metrics.json", metrics)  # Last, since it marks the run as finished.
+            checkpoints.clear()
+            say(_SUMMARY.format(**metrics))
+            say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {folder}")
+
+
+def _open(recipe: Recipe) -> tuple[SceneSource | FileSource, Source]:
+    with together():
+        if is_first():
+            check_unused(recipe.out)
+        source = open_source(recipe)
+        return source, source.recipe.adapted(source)
+
+
+def _reopen(recipe: Recipe, say: Callable[[str], None]) -> tuple[SceneSource | FileSource, Source]:
+    with together():
+        record = recipe.out / "split.json"
+        source = open_source(recipe, recorded := Split.read(record) if record.exists() else None)
+        same_classes = source.class_names == read_settings(recipe.out).class_names
+        require(same_classes, f"{recipe.data}: its classes have changed since the run began")
+        adapted = source.recipe.adapted(source)
+    if recipe.data and not recorded:
+        check_against_log(source.recipe, adapted, Checkpoints(recipe.out))
+        say("warning: this run did not record its split, so a change to its data may have gone unseen")
+    return source, adapted
+
+
+def _record(folder: Path, source: SceneSource | FileSource) -> None:
+    category_ids = source.training.category_ids if isinstance(source, FileSource) else None
+    write_settings(folder, Settings(source.recipe, source.class_names, category_ids))
+    if isinstance(source, FileSource):
+        write_json(folder / "split.json", source.split.as_dict())
 
 
 def _metrics(scores: Report, log: Log) -> dict[str, Any]:

@@ -4,23 +4,30 @@ import dataclasses
 import itertools
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
 from jaxdet._arrays.record import as_tuples
+from jaxdet._errors import UserError
+from jaxdet._extras import needs_extra
 from jaxdet._text import as_json
 from jaxdet.data.errors import reading
 from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.train.augmentation import Augmentation
-from jaxdet.train.recipe import Recipe, require
+from jaxdet.train.recipe import USUAL_DETECTIONS, Recipe, require
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.recipes.dense import Dense
 from jaxdet.train.storage import filled, read_arrays
 
+with needs_extra("train"):
+    import filelock
+
 FORMAT_VERSION = 2
-_NOT_STORED = "out", "resume", "cluster"  # They say where and how a command runs, and nothing about the run.
+_LOCK = ".lock"
+NOT_STORED = "out", "resume", "cluster"  # They say where and how a command runs, and nothing about the run.
 
 
 class Settings(NamedTuple):
@@ -40,15 +47,38 @@ class Run(NamedTuple):
     model: Any
 
 
+def check_unused(folder: Path | None) -> None:
+    """Stop if the folder that `--out` names holds anything but what a killed command leaves."""
+    if folder is not None and folder.exists():
+        empty = folder.is_dir() and all(path.suffix == ".partial" or path.name == _LOCK for path in folder.iterdir())
+        require(empty, f"{folder} already exists and is not an empty folder; choose another --out")
+
+
 def new_folder(chosen: Path | None, default: Path) -> Path:
     """The chosen folder, which must be new or empty; or else the first of `default`, `default-2`... that is new."""
     if chosen is None:
         default.parent.mkdir(exist_ok=True)
         numbered = (default.with_name(f"{default.name}-{number}") for number in itertools.count(2))
         return next(filter(_made, itertools.chain([default], numbered)))
-    empty = _made(chosen) or (chosen.is_dir() and all(path.suffix == ".partial" for path in chosen.iterdir()))
-    require(empty, f"{chosen} already exists and is not an empty folder; choose another --out")
+    check_unused(chosen)
+    chosen.mkdir(parents=True, exist_ok=True)
     return chosen
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other commands from writing to a run. The system lifts the lock when its process ends, in whatever way."""
+    try:
+        lock = filelock.FileLock(folder / _LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        raise UserError(f"another jaxdet train is at work in {folder}; let it finish, or stop it first") from None
+    with lock:
+        yield
+
+
+def is_finished(folder: Path) -> bool:
+    """metrics.json is written last."""
+    return (folder / "metrics.json").exists()
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:
@@ -61,7 +91,7 @@ def write_json(path: Path, values: dict[str, Any]) -> None:
 def write_settings(folder: Path, settings: Settings) -> None:
     """Write settings.json."""
     recipe, class_names, category_ids = settings
-    flags = {name: value for name, value in dataclasses.asdict(recipe).items() if name not in _NOT_STORED}
+    flags = {name: value for name, value in dataclasses.asdict(recipe).items() if name not in NOT_STORED}
     header = {
         "format_version": FORMAT_VERSION,
         "recipe": recipe.name,
@@ -72,14 +102,15 @@ def write_settings(folder: Path, settings: Settings) -> None:
 
 
 def read_settings(folder: Path) -> Settings:
-    """Read settings.json."""
+    """Read settings.json, of any format so far."""
+    require((folder / "settings.json").exists(), f"{folder} holds no run of jaxdet train: it has no settings.json")
     with reading(folder / "settings.json", KeyError, TypeError, AttributeError):
         flags = _tuples(json.loads((folder / "settings.json").read_bytes()))
         if (version := flags.pop("format_version")) > FORMAT_VERSION:
             raise ValueError(f"has format version {version}, and this jaxdet reads up to {FORMAT_VERSION}; upgrade it")
         kind = RECIPES[flags.pop("recipe")]
-        if version == 1:
-            flags |= _implied_by_version_1(kind)
+        if version == 1 and issubclass(kind, Dense):
+            flags["max_aspect"] = 2  # It had no flag, and was always this.
         class_names = flags.pop("class_names")
         category_ids = flags.pop("category_ids")
         flags["data"] = flags["data"] and Path(flags["data"])
@@ -88,27 +119,14 @@ def read_settings(folder: Path) -> Settings:
         return Settings(kind(**flags), class_names, category_ids)
 
 
-def resumed(given: Recipe, stored: Recipe) -> Recipe:
-    """The stored recipe, to be run as `given` says. Other flags may be repeated or left out, but not changed."""
-    require(given.name == stored.name, f"{given.out} holds a run of {stored.name}, not of {given.name}")
-    given = dataclasses.replace(given, data=given.data and given.data.resolve())
-    flags, defaults, before = (dict(_flags(dataclasses.asdict(recipe))) for recipe in (given, type(given)(), stored))
-    for name, value in flags.items():
-        kept = name.partition(".")[0] in _NOT_STORED or value in (defaults[name], before[name])
-        require(kept, f"--{name.replace('_', '-')} was {before[name]} in {given.out}, and cannot change on resuming")
-    return dataclasses.replace(stored, **{name: getattr(given, name) for name in _NOT_STORED})
-
-
 def load_run(folder: Path | str) -> Run:
     """Open a folder that `jaxdet train` wrote."""
-    settings, weights = read_settings(Path(folder)), Path(folder, "weights")
-    shapes = jax.eval_shape(lambda: settings.recipe.build(jax.random.key(0), len(settings.class_names)))
-    return Run(*settings, jax.device_put(filled(shapes, read_arrays(weights), weights)))
-
-
-def _implied_by_version_1(kind: type[Recipe]) -> dict[str, Any]:
-    """The settings that had no flag then."""
-    return {"max_detections": 100} | ({"max_aspect": 2} if issubclass(kind, Dense) else {})
+    (recipe, class_names, category_ids), weights = read_settings(Path(folder)), Path(folder, "weights")
+    has_weights = weights.exists() or is_finished(Path(folder))
+    require(has_weights, f"{folder} has not finished; go on with jaxdet train {recipe.name} --out {folder} --resume")
+    recipe = dataclasses.replace(recipe, max_detections=recipe.max_detections or USUAL_DETECTIONS)  # Format 1 has none.
+    shapes = jax.eval_shape(lambda: recipe.build(jax.random.key(0), len(class_names)))
+    return Run(recipe, class_names, category_ids, jax.device_put(filled(shapes, read_arrays(weights), weights)))
 
 
 def _made(folder: Path) -> bool:
@@ -117,11 +135,6 @@ def _made(folder: Path) -> bool:
     except FileExistsError:
         return False
     return True
-
-
-def _flags(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        yield from _flags(value, f"{name}.") if isinstance(value, dict) else [(prefix + name, value)]
 
 
 def _tuples(values: dict[str, Any]) -> dict[str, Any]:

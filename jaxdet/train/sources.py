@@ -16,6 +16,7 @@ from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.defaults import fitted, image_size_for
 from jaxdet.train.devices import own_rows
 from jaxdet.train.recipe import Recipe, require
+from jaxdet.train.split_record import Split, as_recorded
 from jaxdet.train.survey import Survey, learnable
 
 HELD_OUT_SCENES = 1024
@@ -56,6 +57,7 @@ class FileSource:
     survey: Survey
     training: Dataset
     evaluation: Dataset
+    split: Split
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -80,31 +82,38 @@ class FileSource:
         return self.evaluation.batches(size, image_size=self.recipe.image_size, rows=own_rows(size))
 
 
-def open_source(recipe: Recipe) -> SceneSource | FileSource:
-    """The source that the flags ask for, holding the recipe as fitted to it."""
+def open_source(recipe: Recipe, recorded: Split | None = None) -> SceneSource | FileSource:
+    """The source that the flags ask for, holding the recipe as fitted to it. A run that resumes gives its split."""
     if recipe.data is None:
         scenes = recipe.scenes.replace(image_size=recipe.image_size or recipe.scenes.image_size)
         survey = Survey.of_scenes(scenes)
         return SceneSource(fitted(replace(recipe, scenes=scenes, image_size=scenes.image_size), survey), survey)
-    training = read_dataset(recipe.data, split=recipe.split)
-    if recipe.eval_split is None:
-        require(len(training) > 1, f"{recipe.data}: needs 2 images or more, so that one can be held out")
-        order, held = np.random.default_rng(0).permutation(len(training)), -(-len(training) // 5)
-        training, evaluation = training.subset(np.sort(order[held:])), training.subset(np.sort(order[:held]))
-    else:
-        evaluation = read_dataset(recipe.data, split=recipe.eval_split, classes=training.class_names)
-        files = {(sample.image, sample.name) for sample in evaluation.samples}
-        others = [place for place, sample in enumerate(training.samples) if (sample.image, sample.name) not in files]
-        shared = len(training) - len(others)
-        require(
-            recipe.split is None or not shared,
-            f"splits {recipe.split!r} and {recipe.eval_split!r} share {shared} images; evaluate on unseen ones",
-        )
-        training = training.subset(others)
-    for part, dataset in {"train": training, "evaluate": evaluation}.items():
+    training, evaluation = _read(recipe)
+    for dataset in training, evaluation:
         dataset.check_images()
+    split = Split.of(training, evaluation)
+    if recorded:
+        training, evaluation = as_recorded(recorded, split, training, evaluation)
+    for part, dataset in {"train": training, "evaluate": evaluation}.items():
         has_objects = any(learnable(sample).any() for sample in dataset.samples)
         require(has_objects, f"{recipe.data}: there are no objects to {part} on")
     recipe = replace(recipe, image_size=recipe.image_size or image_size_for(training, evaluation))
     survey = Survey.of_files(training, evaluation, recipe.image_size)
-    return FileSource(fitted(recipe, survey), survey, training, evaluation)
+    return FileSource(fitted(recipe, survey), survey, training, evaluation, recorded or split)
+
+
+def _read(recipe: Recipe) -> tuple[Dataset, Dataset]:
+    training = read_dataset(recipe.data, split=recipe.split)
+    if recipe.eval_split is None:
+        require(len(training) > 1, f"{recipe.data}: needs 2 images or more, so that one can be held out")
+        order, held = np.random.default_rng(0).permutation(len(training)), -(-len(training) // 5)
+        return training.subset(np.sort(order[held:])), training.subset(np.sort(order[:held]))
+    evaluation = read_dataset(recipe.data, split=recipe.eval_split, classes=training.class_names)
+    files = {(sample.image, sample.name) for sample in evaluation.samples}
+    others = [place for place, sample in enumerate(training.samples) if (sample.image, sample.name) not in files]
+    shared = len(training) - len(others)
+    require(
+        recipe.split is None or not shared,
+        f"splits {recipe.split!r} and {recipe.eval_split!r} share {shared} images; evaluate on unseen ones",
+    )
+    return training.subset(others), evaluation

@@ -11,6 +11,7 @@ from jax.sharding import PartitionSpec as P
 from jaxtyping import Array
 
 from jaxdet._arrays.random import split_each
+from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.devices import AXIS
 from jaxdet.train.recipe import Recipe, Source
 
@@ -53,6 +54,12 @@ def first_state(recipe: Recipe, classes: int) -> State:
     return State(model, optimizer_for(recipe).init(model), jnp.int32(0))
 
 
+def examples(source: Source, keys: Array, fed: Any) -> tuple[Any, GroundTruth, Array]:
+    """The images and truth that a step learns from, and a key for each image's loss."""
+    draw_keys, loss_keys = split_each(keys, 2)
+    return *source.draw(draw_keys, fed), loss_keys
+
+
 def step_for(recipe: Recipe, source: Source, mesh: Mesh) -> Callable[[State, Any], tuple[State, Log]]:
     """From the state and what the host feeds to the next state. Devices exchange only sums.
 
@@ -60,8 +67,7 @@ def step_for(recipe: Recipe, source: Source, mesh: Mesh) -> Callable[[State, Any
     """
 
     def on_device(state: State, keys: Array, fed: Any) -> tuple[State, Log]:
-        draw_keys, loss_keys = split_each(keys, 2)
-        images, truth = source.draw(draw_keys, fed)
+        images, truth, loss_keys = examples(source, keys, fed)
 
         def objective(model: Any) -> tuple[Array, Log]:
             loss = recipe.loss(recipe.working(model), images, truth, loss_keys).psum(AXIS)

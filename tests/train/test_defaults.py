@@ -12,6 +12,7 @@ from jaxdet.train.briefing import briefing
 from jaxdet.train.defaults import fitted, image_size_for
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.sources import FileSource, open_source
+from jaxdet.train.split_record import Split
 from jaxdet.train.survey import Survey
 
 SIZE = (320, 320)
@@ -33,7 +34,9 @@ def dataset(*images):
 def source_for(name, training, evaluation=None, **flags):
     evaluation = evaluation or training
     survey = Survey.of_files(training, evaluation, SIZE)
-    return FileSource(fitted(RECIPES[name](image_size=SIZE, **flags), survey), survey, training, evaluation)
+    return FileSource(
+        fitted(RECIPES[name](image_size=SIZE, **flags), survey), survey, training, evaluation, Split([], [])
+    )
 
 
 def recipe_for(name, training, evaluation=None, **flags):

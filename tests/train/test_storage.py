@@ -11,7 +11,7 @@ import pytest
 from jaxdet._errors import UserError
 from jaxdet.train.checkpoints import Checkpoints
 from jaxdet.train.recipes import RECIPES
-from jaxdet.train.run_folder import FORMAT_VERSION, load_run, resumed
+from jaxdet.train.run_folder import FORMAT_VERSION, load_run
 from jaxdet.train.sources import open_source
 from tests.voc_folders import write_voc
 
@@ -19,7 +19,7 @@ RUNS = Path(__file__).parent / "runs"
 ARRAYS = {"a": np.random.default_rng(0).random(50_000), "step": np.int32(3)}
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_run_folder_of_each_version_opens(version):
     run = load_run(RUNS / f"version-{version}")
     assert (run.recipe.name, run.class_names[0]) == ("yolov1", "rectangle")
@@ -68,13 +68,6 @@ except UserError as error:
     np.testing.assert_equal(Checkpoints(tmp_path).latest(), ARRAYS)
     Checkpoints(tmp_path).save(3, ARRAYS)
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["1", "3"]
-
-
-def test_flags_cannot_change_on_resuming():
-    kind, again = RECIPES["yolov1"], {"out": Path("run"), "resume": True}
-    assert resumed(kind(**again), kind(steps=7)).steps == resumed(kind(steps=7, **again), kind(steps=7)).steps == 7
-    with pytest.raises(UserError, match="--steps was 7 in run"):
-        resumed(kind(steps=8, **again), kind(steps=7))
 
 
 def test_the_feed_of_files_resumes_where_it_was(tmp_path):
