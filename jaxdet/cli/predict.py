@@ -1,23 +1,31 @@
 """`jaxdet predict RUN IMAGES...`."""
 
-import collections
-from collections.abc import Sequence
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import jax
 import numpy as np
 
 from jaxdet._errors import UserError
 from jaxdet.cli.flags import Positional, parse
 from jaxdet.cli.terminal import say
 from jaxdet.data.dataset import Dataset
-from jaxdet.data.files import SUFFIXES, files_in
-from jaxdet.data.images import image_size, load_image
+from jaxdet.data.errors import DataError
+from jaxdet.data.images import check_picture, image_size, load_image, pictures_under
+from jaxdet.data.letterbox import fitted, letterbox_boxes
 from jaxdet.data.results import write_coco_results
 from jaxdet.data.sample import Sample
 from jaxdet.plot import plot_boxes
-from jaxdet.train.run_folder import load_run, new_folder
+from jaxdet.structures.detections import Detections
+from jaxdet.structures.tables import DetectionTable, areas
+from jaxdet.train.prediction import predict
+from jaxdet.train.recipe import MAX_DETECTIONS, SURE, Recipe, require, within
+from jaxdet.train.run_folder import check_unused, load_run, new_folder
+
+_DRAWN_SIDE, _DRAWN_BOXES = 1600, 1000
+_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -27,42 +35,97 @@ class Flags:
     run: Positional[Path]
     """A folder that `jaxdet train` wrote."""
     images: Positional[tuple[Path, ...]]
-    """Pictures, or folders of them."""
+    """Pictures, or folders that hold them at any depth."""
     out: Path | None = None
     """A new or empty folder. By default, a new one under predictions/."""
-    score_threshold: float = 0.25
+    score_threshold: float = SURE
     """The least score to keep. Use 0 for a file that you mean to evaluate."""
+    max_detections: int | None = None
+    """The most to keep for an image. By default the run's own number, and beyond it all that score 0.25 or more."""
     draw: bool = True
     """Draw the pictures."""
 
 
 def main(arguments: Sequence[str], started: float) -> None:
     flags = parse(Flags, arguments, "jaxdet predict")
-    files = list(
-        dict.fromkeys(f for path in flags.images for f in (files_in(path, SUFFIXES) if path.is_dir() else [path]))
-    )
-    if not files:
-        raise UserError("found no pictures to predict on")
-    name, uses = collections.Counter(file.stem for file in files).most_common(1)[0]
-    if uses > 1:
-        raise UserError(f"{uses} pictures are called {name!r}, and results go by name; predict on them separately")
-    samples = tuple(Sample.of(file.stem, file, file, image_size(file)) for file in files)
-    recipe, class_names, category_ids, model = load_run(flags.run)
-    dataset, detect, parts = Dataset(class_names, samples, category_ids), recipe.detector(model), []
-    folder = new_folder(flags.out, Path("predictions", recipe.name))
+    within(0, 1, score_threshold=flags.score_threshold)
+    within(1, MAX_DETECTIONS, max_detections=flags.max_detections)
+    check_unused(flags.out)
+    files, others = pictures_under(flags.images)
+    for line in _passed_over(others):
+        say(line)
+    require(len(files) > 0, "found no pictures to predict on")
+    run = load_run(flags.run)
+    samples, damaged = _opened(files)
+    if samples:
+        pictures = Dataset(run.class_names, samples, run.category_ids)
+        folder = new_folder(flags.out, Path("predictions", run.recipe.name))
+        found = list(predict(run, pictures, score_threshold=flags.score_threshold, max_detections=flags.max_detections))
+        table = DetectionTable.joined([_table(image, own) for image, own in enumerate(found)])
+        write_coco_results(folder / "detections.json", table, pictures)
+        for sample, own in zip(samples, found, strict=True) if flags.draw else ():
+            _draw(sample, own, run.class_names, folder / f"{sample.name}.png")
+        say(f"Wrote {len(table):,} detections in {len(samples):,} images to {folder}")
+        for line in _cap_warnings(found, run.recipe):
+            say(line)
+    for error in damaged:
+        say(f"warning: {error}")
+    if damaged:
+        raise UserError(f"{len(damaged):,} of the {len(files):,} pictures could not be read; the first is {damaged[0]}")
 
-    for batch in dataset.batches(min(8, len(dataset)), image_size=recipe.image_size):
-        found = batch.restore(detect(batch.images))
-        parts.append(jax.tree.map(lambda leaf, real=batch.mask: leaf[real], found))
-    found = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
-    limits = np.tile([sample.size[::-1] for sample in samples], 2)[:, None]
-    found = found.replace(
-        boxes=np.clip(found.boxes, 0, limits), mask=found.mask & (found.scores >= flags.score_threshold)
+
+def _passed_over(paths: list[Path]) -> Iterator[str]:
+    """A line for each kind of file, so that a thousand label files do not hide one photograph of an unknown format."""
+    kinds = defaultdict(list)
+    for path in paths:
+        kinds["/" if path.is_dir() else path.suffix.lower()].append(str(path))
+    for kind, names in kinds.items():
+        what = "folders that are hidden or closed" if kind == "/" else "what Pillow cannot open"
+        more = f", and {len(names) - _NAMED:,} more of that kind" if len(names) > _NAMED else ""
+        yield f"warning: passed over {what}: {', '.join(names[:_NAMED])}{more}"
+
+
+def _opened(files: list[Path]) -> tuple[tuple[Sample, ...], list[str]]:
+    """The pictures that can be decoded, and what is wrong with each of the others."""
+    samples, damaged = [], []
+    for file, name in zip(files, _names(files), strict=True):
+        try:
+            check_picture(file)
+            samples.append(Sample.of(name, file, file, image_size(file)))
+        except DataError as error:
+            damaged.append(str(error))
+    return tuple(samples), damaged
+
+
+def _names(files: list[Path]) -> list[str]:
+    """The files' stems or, if those do not tell them apart on every system, their paths from the folder of them all."""
+    if len({file.stem.casefold() for file in files}) == len(files):
+        return [file.stem for file in files]
+    paths = [file.parent.resolve() / file.name for file in files]
+    root = os.path.commonpath(paths)
+    return [path.relative_to(root).as_posix() for path in paths]
+
+
+def _table(image: int, found: Detections) -> DetectionTable:
+    boxes, labels, scores = np.asarray(found.boxes), np.asarray(found.labels, int), np.asarray(found.scores, float)
+    return DetectionTable(np.full(len(boxes), image), labels, boxes, areas(boxes), scores)
+
+
+def _draw(sample: Sample, found: Detections, class_names: Sequence[str], path: Path) -> None:
+    """From a copy no larger than the drawing, since matplotlib takes some 60 bytes for each pixel that it is given."""
+    frame = (min(max(sample.size), _DRAWN_SIDE),) * 2
+    best = np.arange(len(found.scores)) < _DRAWN_BOXES
+    shown = found.replace(boxes=letterbox_boxes(found.boxes, sample.size, frame), mask=best)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    plot_boxes(load_image(sample.image, tuple(fitted(sample.size, frame))), shown, class_names=class_names).savefig(
+        path
     )
-    write_coco_results(folder / "detections.json", found, dataset)
-    for index, (file, sample) in enumerate(zip(files, samples, strict=True) if flags.draw else ()):
-        own = jax.tree.map(lambda leaf, index=index: leaf[index], found)
-        plot_boxes(load_image(file, sample.size), own, class_names=class_names).savefig(folder / f"{sample.name}.png")
-    say(f"Wrote {found.mask.sum():,} detections in {len(samples):,} images to {folder}")
-    if (full := found.truncated & found.mask.all(1)).any():
-        say(f"warning: {full.sum()} images had more than the {found.mask.shape[1]} detections that are kept")
+
+
+def _cap_warnings(found: list[Detections], recipe: Recipe) -> Iterator[str]:
+    if cut := sum(bool(own.truncated) for own in found):
+        yield f"warning: {cut:,} images had more detections than were kept; --max-detections keeps more"
+    if recipe.guesses:
+        count, name = recipe.guesses
+        if full := sum(2 * int((own.scores >= SURE).sum()) > count for own in found):
+            yield f"warning: {full:,} images may hold more objects than this run's {count:,} {name} can find"

@@ -52,6 +52,8 @@ class Recipe(ABC):
 
     data: Path | None = None
     """A COCO file or folder, a VOC folder or a YOLO folder. By default, synthetic scenes."""
+    images: Path | None = None
+    """The folder of the pictures, if they are not near the labels."""
     split: str | None = None
     """The split to train on. By default, all images that are not evaluated on."""
     eval_split: str | None = None
@@ -142,7 +144,8 @@ class Recipe(ABC):
 
     def __post_init__(self) -> None:
         scenes = self.scenes
-        require(self.data is not None or not (self.split or self.eval_split), "--split and --eval-split need --data")
+        about_files = self.images or self.split or self.eval_split
+        require(self.data is not None or not about_files, "--images, --split and --eval-split need --data")
         require(self.data is None or scenes == SyntheticScenes(), "the --scenes flags cannot go with --data")
         require(self.learning_rate > 0, f"--learning-rate must be above 0, got {self.learning_rate}")
         within(1, 10**9, steps=self.steps, checkpoint_every=self.checkpoint_every)

@@ -9,7 +9,7 @@ import jax
 from jaxdet.train.checkpoints import Checkpoints
 from jaxdet.train.devices import from_all, own_rows
 from jaxdet.train.recipe import Recipe, Source, require
-from jaxdet.train.run_folder import NOT_STORED
+from jaxdet.train.run_folder import NOT_STORED, PATHS
 from jaxdet.train.step import examples
 
 _REPLAYED_STEPS = 20
@@ -19,8 +19,8 @@ def check_same_flags(given: Recipe, stored: Recipe) -> None:
     """`given` has the stored value of every flag that was left out. The others may be repeated, but not changed."""
     before = dict(_flags(dataclasses.asdict(stored)))
     for name, value in _flags(dataclasses.asdict(given)):
-        if name in ("data", "images"):
-            value, before[name] = (path and path.resolve() for path in (value, before[name]))
+        if name in PATHS:
+            value, before[name] = (path and path.expanduser().resolve() for path in (value, before[name]))
         flag, was = "--" + name.replace("_", "-"), "not given" if before[name] is None else before[name]
         same = name.partition(".")[0] in NOT_STORED or value == before[name]
         require(same, f"{flag} was {was} in {given.out}, and cannot change on resuming")

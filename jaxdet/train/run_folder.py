@@ -26,6 +26,7 @@ with needs_extra("train"):
     import filelock
 
 FORMAT_VERSION = 2
+PATHS = "data", "images"
 _LOCK = ".lock"
 NOT_STORED = "out", "resume", "cluster"  # They say where and how a command runs, and nothing about the run.
 
@@ -98,7 +99,8 @@ def write_settings(folder: Path, settings: Settings) -> None:
         "class_names": class_names,
         "category_ids": category_ids,
     }
-    write_json(folder / "settings.json", header | flags | {"data": recipe.data and recipe.data.resolve()})
+    paths = {name: flags[name].expanduser().resolve() for name in PATHS if flags[name]}
+    write_json(folder / "settings.json", header | flags | paths)
 
 
 def read_settings(folder: Path) -> Settings:
@@ -113,7 +115,7 @@ def read_settings(folder: Path) -> Settings:
             flags["max_aspect"] = 2  # It had no flag, and was always this.
         class_names = flags.pop("class_names")
         category_ids = flags.pop("category_ids")
-        flags["data"] = flags["data"] and Path(flags["data"])
+        flags |= {name: Path(flags[name]) for name in PATHS if flags.get(name)}
         flags["scenes"] = SyntheticScenes(**_tuples(flags["scenes"]))
         flags["augment"] = Augmentation(**flags["augment"])
         return Settings(kind(**flags), class_names, category_ids)

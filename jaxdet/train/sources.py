@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -103,12 +104,12 @@ def open_source(recipe: Recipe, recorded: Split | None = None) -> SceneSource | 
 
 
 def _read(recipe: Recipe) -> tuple[Dataset, Dataset]:
-    training = read_dataset(recipe.data, split=recipe.split)
+    read = partial(read_dataset, recipe.data, images=recipe.images)
+    training = read(split=recipe.split)
     if recipe.eval_split is None:
         require(len(training) > 1, f"{recipe.data}: needs 2 images or more, so that one can be held out")
-        order, held = np.random.default_rng(0).permutation(len(training)), -(-len(training) // 5)
-        return training.subset(np.sort(order[held:])), training.subset(np.sort(order[:held]))
-    evaluation = read_dataset(recipe.data, split=recipe.eval_split, classes=training.class_names)
+        return training.split()
+    evaluation = read(split=recipe.eval_split, classes=training.class_names)
     files = {(sample.image, sample.name) for sample in evaluation.samples}
     others = [place for place, sample in enumerate(training.samples) if (sample.image, sample.name) not in files]
     shared = len(training) - len(others)

@@ -1,0 +1,40 @@
+"""A finished run's detections in pictures of any size, however many objects they hold."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from jaxdet.data.dataset import Dataset
+from jaxdet.structures.detections import Detections
+from jaxdet.train.recipe import MAX_DETECTIONS, SURE
+from jaxdet.train.run_folder import Run
+
+_BATCH = 8
+
+
+def predict(run: Run, pictures: Dataset, *, score_threshold: float, max_detections: int | None) -> Iterator[Detections]:
+    """Each picture's detections, best first, in its own pixels and with no padding.
+
+    With no `max_detections`, the run's own cap holds only for doubtful detections: a picture that is fuller than any
+    that the run saw keeps all its sure ones. `truncated` says that a cap cut some that reach the threshold.
+    """
+
+    @cache
+    def detector(slots: int) -> Callable[[Any], Detections]:
+        return dataclasses.replace(run.recipe, max_detections=slots).detector(run.model)
+
+    slots = cap = max_detections or run.recipe.max_detections
+    exempt_from = np.inf if max_detections else max(score_threshold, SURE)
+    for batch in pictures.batches(min(_BATCH, len(pictures)), image_size=run.recipe.image_size):
+        found = detector(slots)(batch.images)
+        while slots < MAX_DETECTIONS and (batch.mask & found.truncated & (found.scores[:, -1] >= exempt_from)).any():
+            slots = min(4 * slots, MAX_DETECTIONS)
+            found = detector(slots)(batch.images)
+        for own in batch.restore(found)[batch.mask]:
+            wanted = own.mask & (own.scores >= score_threshold)
+            kept = wanted & ((np.arange(slots) < cap) | (own.scores >= exempt_from))
+            cut = (wanted & ~kept).any() | (own.truncated & wanted[-1])
+            yield Detections(own.boxes[kept], own.scores[kept], own.labels[kept], kept[kept], truncated=cut)
