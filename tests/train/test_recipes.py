@@ -1,3 +1,4 @@
+import itertools
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -9,31 +10,29 @@ import jaxdet
 from jaxdet.train import selective_search
 from jaxdet.train.loop import fit
 from jaxdet.train.recipes import RECIPES
+from jaxdet.train.recipes.proposed import Proposed
 from jaxdet.train.sources import open_source
 
-WINDOWS = np.array(
-    [[x, y, x + 20, y + 20] for x in range(0, 45, 7) for y in range(0, 45, 7)]
-)  # Where OpenCV is absent.
+SIZE = (32, 40)  # Not square, so that swapped axes show.
+WINDOWS = np.array([[x, y, x + 16, y + 16] for x in range(0, 25, 4) for y in range(0, 17, 4)])  # With no OpenCV.
+SLOW = {"detr"}
 
 
-@pytest.mark.parametrize("name", RECIPES)
-def test_the_loss_of_one_batch_falls_and_the_model_detects(name, monkeypatch):
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.thorough] * (n in SLOW)) for n in RECIPES])
+def test_a_recipe_learns_to_find_the_objects_of_one_batch(name, monkeypatch):
     if not find_spec("cv2") or not hasattr(import_module("cv2"), "ximgproc"):
         monkeypatch.setattr(selective_search, "segmentation", lambda: None)
         monkeypatch.setattr(selective_search, "_regions", lambda image: WINDOWS)
-    source = open_source(RECIPES[name](steps=20, width=8, levels=1, batch_size=4, learning_rate=0.01))
-    monkeypatch.setattr(type(source), "draw", lambda self, key, fed: self.recipe.scenes(jax.random.key(0), len(key)))
+    scenes = jaxdet.SyntheticScenes(SIZE, max_objects=2, min_size=0.4, max_size=0.6)
+    images, truth = scenes(jax.random.key(2), 4)
+    flags = {"steps": 80, "width": 8, "levels": 1, "batch_size": 4, "learning_rate": 0.03, "scenes": scenes}
+    source = open_source(RECIPES[name](**flags, **{"pool": 4} if issubclass(RECIPES[name], Proposed) else {}))
+    monkeypatch.setattr(type(source), "feed", lambda self, start: itertools.repeat((images, truth)))
+    monkeypatch.setattr(type(source), "draw", lambda self, key, fed: fed)
     model, log = fit(source.recipe, source.recipe.adapted(source), lambda *_: None)
     total = sum(log.terms.values())
-    assert total[-4:].mean() < 0.9 * total[:4].mean()
-    images = next(source.held_out()).images
-    assert jax.eval_shape(
-        source.recipe.detect, source.recipe.working(model), source.recipe.prepare(images)
-    ).boxes.shape == (
-        len(images),
-        100,
-        4,
-    )
+    assert total[-4:].mean() < 0.5 * total[:4].mean()
+    assert jaxdet.evaluate(source.recipe.detector(model)(images), truth).summary["AP50"] > 0.5
 
 
 def test_selective_search_finds_the_objects():
