@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 import jaxdet
-from jaxdet.cli.flags import parse
 from jaxdet.cli.main import main
+from jaxdet.cli.train import read_flags
+from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
 from tests.voc_folders import write_voc
 
@@ -63,7 +64,7 @@ def test_commands_run(page, tmp_path, monkeypatch):
     for command in re.split(r"\n|&&", "".join(blocks(page, "sh")).strip()):
         match shlex.split(command, comments=True):
             case ["jaxdet", "train", recipe, *flags] if "--cluster.coordinator" in flags:
-                assert parse(RECIPES[recipe], flags, "jaxdet").cluster.processes > 1
+                assert read_flags(flags, Plan(RECIPES[recipe]())).cluster.processes > 1
             case ["jaxdet", *arguments]:
                 assert main(arguments + ["--steps", "2"] * (arguments[0] == "train")) == 0, command
             case ["python", "-m", module, *_]:

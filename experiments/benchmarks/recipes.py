@@ -30,14 +30,15 @@ def measure() -> dict[str, dict[str, float]]:
 
 def _profile(recipe):
     from jaxdet.train.devices import AXIS, data_mesh, placed
+    from jaxdet.train.plan import Plan
+    from jaxdet.train.pool import prepared
     from jaxdet.train.sources import open_source
     from jaxdet.train.step import first_state, step_for
 
-    recipe, mesh = (source := open_source(recipe)).recipe, data_mesh()
-    source = recipe.adapted(source)
-    state = placed(jax.jit(first_state, static_argnums=(0, 1))(recipe, len(source.class_names)), mesh, P())
+    source, mesh = prepared(open_source(Plan(recipe))), data_mesh()
+    state = placed(jax.jit(lambda: first_state(source))(), mesh, P())
     fed = placed(next(source.feed(0)), mesh, P(AXIS))
-    program = step_for(recipe, source, mesh).lower(state, fed).compile()
+    program = step_for(source, mesh).lower(state, fed).compile()
 
     def step():
         nonlocal state

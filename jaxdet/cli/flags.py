@@ -15,15 +15,12 @@ with needs_extra("train"):
     from tyro.conf import Positional as Positional
 
 
-def parse(kind: Any, arguments: Sequence[str], program: str, default: Any = tyro.MISSING_NONPROP) -> Any:
-    """`tyro.cli`, with the first paragraph of its boxed complaint as a one-line error.
-
-    `default` is an instance that gives the flags that are left out their values.
-    """
+def parse(kind: Any, arguments: Sequence[str], program: str, **options: Any) -> Any:
+    """`tyro.cli`, with the first paragraph of its boxed complaint as a one-line error."""
     complaint = io.StringIO()
     try:
         with contextlib.redirect_stderr(complaint):
-            return tyro.cli(kind, args=arguments, prog=program, default=default)
+            return tyro.cli(kind, args=arguments, prog=program, **options)
     except SystemExit as stop:
         if not stop.code:
             raise

@@ -20,8 +20,9 @@ from jaxdet.data.sample import Sample
 from jaxdet.plot import plot_boxes
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.tables import DetectionTable, areas
+from jaxdet.train.limits import check_ranges, require
 from jaxdet.train.prediction import predict
-from jaxdet.train.recipe import MAX_DETECTIONS, SURE, Recipe, require, within
+from jaxdet.train.recipe import SURE, Recipe
 from jaxdet.train.run_folder import check_unused, load_run, new_folder
 
 _DRAWN_SIDE, _DRAWN_BOXES = 1600, 1000
@@ -48,8 +49,7 @@ class Flags:
 
 def main(arguments: Sequence[str], started: float) -> None:
     flags = parse(Flags, arguments, "jaxdet predict")
-    within(0, 1, score_threshold=flags.score_threshold)
-    within(1, MAX_DETECTIONS, max_detections=flags.max_detections)
+    check_ranges({"--score-threshold": flags.score_threshold, "--max-detections": flags.max_detections})
     check_unused(flags.out)
     files, others = pictures_under(flags.images)
     for line in _passed_over(others):

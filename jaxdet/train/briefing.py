@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxdet.data.dataset import Dataset
+from jaxdet.train.plan import Plan
 from jaxdet.train.recipe import USUAL_DETECTIONS, Recipe
 from jaxdet.train.recipes.proposed import Proposed
 from jaxdet.train.sources import HELD_OUT_SCENES, FileSource, SceneSource
@@ -16,15 +17,15 @@ _LEAST_VISIBLE = 4  # In pixels.
 
 def briefing(source: SceneSource | FileSource) -> Iterator[str]:
     """The lines to print."""
-    height, width = source.recipe.image_size
+    height, width = source.plan.recipe.image_size
     if isinstance(source, FileSource):
         counts = f"{len(source.training):,} images and evaluating on {len(source.evaluation):,}"
     else:
         counts = f"new synthetic scenes and evaluating on {HELD_OUT_SCENES:,} others"
     yield f"Training on {counts}, at {width}×{height}"
-    yield from _caps(source.recipe, source.survey.fullest)
+    yield from _caps(source.plan.recipe, source.survey.fullest)
     if isinstance(source, FileSource):
-        yield from _unseen(source.recipe, len(source.training))
+        yield from _unseen(source.plan, len(source.training))
         yield from _warnings(list(_doubtful_classes(source.training, source.evaluation, source.survey)), "like these")
         copies = [f"{copy} is held out, but is a copy of {trained_on}" for copy, trained_on in source.split.copies]
         yield from _warnings(copies, "copies of training pictures")
@@ -51,10 +52,10 @@ def _caps(recipe: Recipe, fullest: int) -> Iterator[str]:
             yield f"warning: {count:,} {name} cannot find all {fullest:,} objects of the fullest image"
 
 
-def _unseen(recipe: Recipe, pictures: int) -> Iterator[str]:
-    limits = {"--steps": recipe.steps * recipe.batch_size}
-    if isinstance(recipe, Proposed):
-        limits["--pool"] = recipe.pool
+def _unseen(plan: Plan, pictures: int) -> Iterator[str]:
+    limits = {"--steps": plan.steps * plan.batch_size}
+    if isinstance(plan.recipe, Proposed):
+        limits["--pool"] = plan.recipe.pool
     for flag, seen in limits.items():
         if seen < pictures:
             yield f"warning: {flag} leaves room for only {seen:,} of the {pictures:,} training images"

@@ -10,19 +10,24 @@ from numpy.typing import NDArray
 
 from jaxdet.anchors import kmeans_priors
 from jaxdet.data.dataset import Dataset
+from jaxdet.train.limits import at_most_allowed, check, require
 from jaxdet.train.networks import FINEST_STRIDE
-from jaxdet.train.recipe import MAX_DETECTIONS, MAX_PROPOSALS, USUAL_DETECTIONS, Recipe, require
-from jaxdet.train.recipes.dense import MAX_ASPECT, Dense
-from jaxdet.train.recipes.detr import MAX_QUERY_GRID, Detr
+from jaxdet.train.plan import Plan
+from jaxdet.train.recipe import USUAL_DETECTIONS, Recipe
+from jaxdet.train.recipes.dense import Dense
+from jaxdet.train.recipes.detr import Detr
 from jaxdet.train.recipes.faster_rcnn import FasterRcnn
 from jaxdet.train.recipes.proposed import Proposed
 from jaxdet.train.recipes.yolo_v1 import YoloV1, level_of
 from jaxdet.train.recipes.yolo_v3 import YoloV3
-from jaxdet.train.recipes.yolo_v8 import MAX_BINS, YoloV8
+from jaxdet.train.recipes.yolo_v8 import YoloV8
 from jaxdet.train.survey import Survey
 
 T = TypeVar("T")
 
+_STEPS = 3000
+_STEPS_ON_FILES = {"rcnn": 2000}
+_STEPS_ON_SCENES = {"rcnn": 2000, "fcos": 6000, "yolox": 8000, "yolov8": 12000}
 _SMALL_OBJECT = 14  # In pixels.
 _LONGER_SIDE = (64, 416)
 _LARGEST_ON_A_LEVEL = 3  # In strides. The network sees about twice as far.
@@ -30,23 +35,25 @@ _PRIORS_PER_LEVEL = 3
 _POOL_BYTES = 4 << 30
 
 
-def fitted(recipe: Recipe, survey: Survey) -> Recipe:
-    """The recipe, which has its image size, with every other default chosen."""
-    on_files, fullest, devices = survey.pictures is not None, survey.fullest, jax.device_count()
-    recipe = _filled(
-        recipe,
-        steps=recipe.default_steps[on_files],
-        batch_size=devices * math.ceil((8 if on_files else 16) / devices),
-    )
-    require(
-        recipe.batch_size % devices == 0,
-        f"--batch-size must be a multiple of the {devices} devices, got {recipe.batch_size}",
-    )
+def fitted(plan: Plan, survey: Survey) -> Plan:
+    """The plan, whose recipe has its image size, with every other default chosen."""
+    on_files, devices = survey.pictures is not None, jax.device_count()
+    steps = (_STEPS_ON_FILES if on_files else _STEPS_ON_SCENES).get(plan.recipe.name, _STEPS)
+    plan = _filled(plan, steps=steps, batch_size=devices * math.ceil((8 if on_files else 16) / devices))
+    is_even = plan.batch_size % devices == 0
+    require(is_even, f"--batch-size must be a multiple of the {devices} devices, got {plan.batch_size}")
+    plan = dataclasses.replace(plan, recipe=_fitted_recipe(plan.recipe, survey))
+    check(plan)
+    return plan
+
+
+def _fitted_recipe(recipe: Recipe, survey: Survey) -> Recipe:
+    on_files, fullest = survey.pictures is not None, survey.fullest
     if isinstance(recipe, YoloV1):
         recipe = _filled(recipe, stride=_coarsest_stride(survey) if on_files else FINEST_STRIDE)
         recipe = _filled(recipe, levels=max(_levels(survey), level_of(recipe.stride) + 1))
     detections = USUAL_DETECTIONS * math.ceil(2 * fullest / USUAL_DETECTIONS)
-    recipe = _filled(recipe, levels=_levels(survey), max_detections=min(detections, MAX_DETECTIONS))
+    recipe = _filled(recipe, levels=_levels(survey), max_detections=at_most_allowed("--max-detections", detections))
     if isinstance(recipe, Dense):
         recipe = _filled(recipe, max_aspect=_max_aspect(survey))
 
@@ -56,11 +63,12 @@ def fitted(recipe: Recipe, survey: Survey) -> Recipe:
         case YoloV8():
             return _filled(recipe, bins=_bins(survey, recipe.strides))
         case Detr():
-            return _filled(recipe, query_grid=min(math.ceil(math.sqrt(4 * fullest)), MAX_QUERY_GRID))
+            return _filled(recipe, query_grid=at_most_allowed("--query-grid", math.ceil(math.sqrt(4 * fullest))))
         case FasterRcnn():
-            return _filled(recipe, proposals=min(max(192 if on_files else 48, 4 * fullest), MAX_PROPOSALS))
+            proposals = at_most_allowed("--proposals", max(192 if on_files else 48, 4 * fullest))
+            return _filled(recipe, proposals=proposals)
         case Proposed():
-            proposals = min(max(512 if on_files else 64, 8 * fullest), MAX_PROPOSALS)
+            proposals = at_most_allowed("--proposals", max(512 if on_files else 64, 8 * fullest))
             return _filled(recipe, proposals=proposals, pool=_pool(survey, recipe.image_size))
     return recipe
 
@@ -90,13 +98,13 @@ def _levels(survey: Survey) -> int:
     """Enough to see all but the largest objects whole, and nine tenths of every class."""
     extents = np.maximum(survey.sizes, survey.sides.max(1) / 2)  # A slender object is longer than its area tells.
     large = max(np.percentile(extents, 98), *survey.in_each_class(90, extents))
-    return 1 + int(_level_for(large))
+    return at_most_allowed("--levels", 1 + int(_level_for(large)))
 
 
 def _max_aspect(survey: Survey) -> int:
     """The power of two that is nearest to the usual shape of the most slender class."""
     aspect = survey.in_each_class(50, survey.sides.max(1) / survey.sides.min(1)).max()
-    return min(max(2 ** round(math.log2(aspect)), 2), MAX_ASPECT)
+    return at_most_allowed("--max-aspect", max(2 ** round(math.log2(aspect)), 2))
 
 
 def _coarsest_stride(survey: Survey) -> Literal[8, 16, 32]:
@@ -115,7 +123,7 @@ def _bins(survey: Survey, strides: tuple[int, ...]) -> int:
     """Enough to reach an object's ends from its middle, on the coarsest level that is sure to have a point in it."""
     thickness = survey.sides.min(1).clip(strides[0], strides[-1])
     reach = survey.sides.max(1) / 2 / 2 ** np.floor(np.log2(thickness))
-    return min(max(math.ceil(survey.in_each_class(90, reach).max()) + 2, 8), MAX_BINS)
+    return at_most_allowed("--bins", max(math.ceil(survey.in_each_class(90, reach).max()) + 2, 8))
 
 
 def _priors(survey: Survey, strides: tuple[int, ...]) -> tuple[tuple[float, float], ...]:
@@ -136,4 +144,4 @@ def _pool(survey: Survey, image_size: tuple[int, int]) -> int:
     """Every picture, as far as memory allows."""
     if survey.pictures is None:
         return 8192
-    return max(min(survey.pictures, _POOL_BYTES // (3 * math.prod(image_size))), 1024)
+    return at_most_allowed("--pool", max(min(survey.pictures, _POOL_BYTES // (3 * math.prod(image_size))), 1024))

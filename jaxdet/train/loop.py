@@ -14,8 +14,8 @@ from jax.sharding import PartitionSpec as P
 from jaxdet._errors import UserError
 from jaxdet.train.checkpoints import Checkpoints
 from jaxdet.train.devices import AXIS, data_mesh, from_all, is_first, placed
-from jaxdet.train.recipe import Recipe, Source
-from jaxdet.train.step import Log, State, first_state, step_for
+from jaxdet.train.sources import Source
+from jaxdet.train.step import Log, State, first_state, replayed, step_for
 from jaxdet.train.storage import by_path, filled
 
 _STEPS_PER_REPORT = 20  # Reading a loss waits for the device, so it is not done at every step.
@@ -23,7 +23,6 @@ _TERMS = "log.terms."
 
 
 def fit(
-    recipe: Recipe,
     source: Source,
     report: Callable[[int, dict[str, float]], None],
     checkpoints: Checkpoints | None = None,
@@ -36,16 +35,16 @@ def fit(
     Raises:
         KeyboardInterrupt: after saving, if the process was asked to stop.
     """
-    state, history = _start(recipe, len(source.class_names), checkpoints)
+    plan, (state, history) = source.plan, _start(source, checkpoints)
     mesh, done = data_mesh(), int(state.step)
     if np.ptp(from_all([done])):
         raise UserError("the processes see different checkpoints; to resume, all of them need the run's folder")
-    step, state, feed = step_for(recipe, source, mesh), placed(state, mesh, P()), source.feed(done)
+    step, state, feed = step_for(source, mesh), placed(state, mesh, P()), source.feed(done)
 
     with _asked_to_stop() as asked:
-        while done < recipe.steps:
-            until_saving, logs = recipe.checkpoint_every - done % recipe.checkpoint_every, []
-            for _ in range(min(_STEPS_PER_REPORT, until_saving, recipe.steps - done)):
+        while done < plan.steps:
+            until_saving, logs = plan.checkpoint_every - done % plan.checkpoint_every, []
+            for _ in range(min(_STEPS_PER_REPORT, until_saving, plan.steps - done)):
                 state, log = step(state, placed(next(feed), mesh, P(AXIS)))
                 logs.append(log)
                 if len(logs) > 1:  # At most two steps are under way, so that the host's batches do not pile up.
@@ -55,7 +54,7 @@ def fit(
             done += len(logs)
             report(done, {name: float(values.mean()) for name, values in recent.terms.items()})
             stop = from_all([asked.is_set()]).any()
-            if checkpoints and is_first() and (stop or done % recipe.checkpoint_every == 0):
+            if checkpoints and is_first() and (stop or done % plan.checkpoint_every == 0):
                 checkpoints.save(done, by_path({"state": state, "log": _joined(history)}))
             if stop:
                 raise KeyboardInterrupt(
@@ -64,11 +63,11 @@ def fit(
     model = jax.device_get(state.model)
     if not all(np.isfinite(weights).all() for weights in jax.tree.leaves(model)):
         raise UserError("the weights are not finite after the last step; try a lower --learning-rate")
-    return recipe.completed(model, source), _joined(history)
+    return plan.recipe.completed(model, replayed(source)), _joined(history)
 
 
-def _start(recipe: Recipe, classes: int, checkpoints: Checkpoints | None) -> tuple[State, list[Log]]:
-    new = partial(first_state, recipe, classes)
+def _start(source: Source, checkpoints: Checkpoints | None) -> tuple[State, list[Log]]:
+    new = partial(first_state, source)
     if checkpoints is None or (saved := checkpoints.latest()) is None:
         return jax.jit(new)(), []
     terms = {path.removeprefix(_TERMS): values for path, values in saved.items() if path.startswith(_TERMS)}

@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxdet.data.dataset import Dataset
 from jaxdet.structures.detections import Detections
-from jaxdet.train.recipe import MAX_DETECTIONS, SURE
+from jaxdet.train.limits import at_most_allowed
+from jaxdet.train.recipe import SURE
 from jaxdet.train.run_folder import Run
 
 _BATCH = 8
@@ -30,9 +31,10 @@ def predict(run: Run, pictures: Dataset, *, score_threshold: float, max_detectio
     exempt_from = np.inf if max_detections else max(score_threshold, SURE)
     for batch in pictures.batches(min(_BATCH, len(pictures)), image_size=run.recipe.image_size):
         found = detector(slots)(batch.images)
-        while slots < MAX_DETECTIONS and (batch.mask & found.truncated & (found.scores[:, -1] >= exempt_from)).any():
-            slots = min(4 * slots, MAX_DETECTIONS)
-            found = detector(slots)(batch.images)
+        while (batch.mask & found.truncated & (found.scores[:, -1] >= exempt_from)).any():
+            if (more := at_most_allowed("--max-detections", 4 * slots)) == slots:
+                break
+            slots, found = more, detector(more)(batch.images)
         for own in batch.restore(found)[batch.mask]:
             wanted = own.mask & (own.scores >= score_threshold)
             kept = wanted & ((np.arange(slots) < cap) | (own.scores >= exempt_from))

@@ -17,8 +17,11 @@ from jaxdet.plot import plot_detections, plot_losses
 from jaxdet.train.briefing import briefing
 from jaxdet.train.checkpoints import Checkpoints
 from jaxdet.train.devices import is_first, together
+from jaxdet.train.limits import require
 from jaxdet.train.loop import fit
-from jaxdet.train.recipe import SURE, Recipe, Source, require
+from jaxdet.train.plan import Plan
+from jaxdet.train.pool import prepared
+from jaxdet.train.recipe import SURE
 from jaxdet.train.resuming import check_against_log
 from jaxdet.train.run_folder import (
     Settings,
@@ -30,7 +33,7 @@ from jaxdet.train.run_folder import (
     write_json,
     write_settings,
 )
-from jaxdet.train.sources import FileSource, SceneSource, open_source
+from jaxdet.train.sources import FileSource, SceneSource, Source, open_source
 from jaxdet.train.split_record import Split
 from jaxdet.train.step import Log
 from jaxdet.train.storage import by_path, write_arrays
@@ -45,69 +48,74 @@ _PICTURES = 6
 _SUMMARY = "AP50 {AP50:.3f}, AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
 
 
-def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float | None = None) -> None:
-    """Run a recipe, or go on with the stored one. `started` is a `time.perf_counter()` to count seconds from."""
+def train(
+    plan: Plan,
+    out: Path | None = None,
+    *,
+    resume: bool = False,
+    say: Callable[[str], None] = print,
+    started: float | None = None,
+) -> None:
+    """Run a plan, or go on with the one stored in `out`. `started` is a `time.perf_counter()` to count seconds from."""
     started = started or time.perf_counter()
-    recipe.cluster.join()
     say = say if is_first() else lambda line: None
     with ExitStack() as locks:
         with together():
-            if recipe.resume and is_first():
-                locks.enter_context(locked(recipe.out))
-        if recipe.resume and is_finished(recipe.out):
-            say(f"The run in {recipe.out} has finished already")
+            if is_first() and resume:
+                locks.enter_context(locked(out))
+            elif is_first():
+                check_unused(out)
+        if resume and is_finished(out):
+            say(f"The run in {out} has finished already")
             return
-        source, adapted = _reopen(recipe, say) if recipe.resume else _open(recipe)
-        recipe, folder = source.recipe, recipe.out
+        source, training = _reopen(plan, out, say) if resume else _open(plan)
         with together():
-            if is_first() and not recipe.resume:
-                folder = new_folder(folder, Path("runs", recipe.name))
-                locks.enter_context(locked(folder))
+            if is_first() and not resume:
+                out = new_folder(out, Path("runs", plan.recipe.name))
+                locks.enter_context(locked(out))
             if is_first():
-                _record(folder, source)
+                _record(out, source)
         for line in briefing(source):
             say(line)
 
-        checkpoints = Checkpoints(folder) if is_first() or recipe.resume else None
-        with _progress_bar(recipe) as report:
-            model, log = fit(recipe, adapted, report, checkpoints)
+        checkpoints = Checkpoints(out) if is_first() or resume else None
+        with _progress_bar(source.plan) as report:
+            model, log = fit(training, report, checkpoints)
         if is_first():
-            write_arrays(folder / "weights", by_path(model))
-        scores, shown = _evaluate(recipe, source, model)
+            write_arrays(out / "weights", by_path(model))
+        scores, shown = _evaluate(source, model)
         if is_first():
-            plot_detections(*shown, class_names=source.class_names).savefig(folder / "detections.png")
-            plot_losses({"total": sum(log.terms.values()), **log.terms}).savefig(folder / "loss.png")
+            plot_detections(*shown, class_names=source.class_names).savefig(out / "detections.png")
+            plot_losses({"total": sum(log.terms.values()), **log.terms}).savefig(out / "loss.png")
             metrics = _metrics(scores, log) | {"seconds": round(time.perf_counter() - started, 1)}
-            write_json(folder / "metrics.json", metrics)  # Last, since it marks the run as finished.
+            write_json(out / "metrics.json", metrics)  # Last, since it marks the run as finished.
             checkpoints.clear()
             say(_SUMMARY.format(**metrics))
-            say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {folder}")
+            say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {out}")
 
 
-def _open(recipe: Recipe) -> tuple[SceneSource | FileSource, Source]:
+def _open(plan: Plan, recorded: Split | None = None) -> tuple[SceneSource | FileSource, Source]:
+    """The run's images, and the same as the loop takes them."""
     with together():
-        if is_first():
-            check_unused(recipe.out)
-        source = open_source(recipe)
-        return source, source.recipe.adapted(source)
+        source = open_source(plan, recorded)
+        return source, prepared(source)
 
 
-def _reopen(recipe: Recipe, say: Callable[[str], None]) -> tuple[SceneSource | FileSource, Source]:
-    with together():
-        record = recipe.out / "split.json"
-        source = open_source(recipe, recorded := Split.read(record) if record.exists() else None)
-        same_classes = source.class_names == read_settings(recipe.out).class_names
-        require(same_classes, f"{recipe.data}: its classes have changed since the run began")
-        adapted = source.recipe.adapted(source)
-    if recipe.data and not recorded:
-        check_against_log(source.recipe, adapted, Checkpoints(recipe.out))
+def _reopen(plan: Plan, folder: Path, say: Callable[[str], None]) -> tuple[SceneSource | FileSource, Source]:
+    """`_open`, for data that must be as it was."""
+    recorded = Split.read(folder / "split.json") if (folder / "split.json").exists() else None
+    source, training = _open(plan, recorded)
+    same_classes = source.class_names == read_settings(folder).class_names
+    require(same_classes, f"{plan.data}: its classes have changed since the run began")
+    if plan.data and not recorded:
+        check_against_log(training, Checkpoints(folder))
         say("warning: this run did not record its split, so a change to its data may have gone unseen")
-    return source, adapted
+    return source, training
 
 
 def _record(folder: Path, source: SceneSource | FileSource) -> None:
     category_ids = source.training.category_ids if isinstance(source, FileSource) else None
-    write_settings(folder, Settings(source.recipe, source.class_names, category_ids))
+    write_settings(folder, Settings(source.plan, source.class_names, category_ids))
     if isinstance(source, FileSource):
         write_json(folder / "split.json", source.split.as_dict())
 
@@ -128,11 +136,11 @@ def _distinct(class_names: tuple[str, ...]) -> list[str]:
 
 
 @contextmanager
-def _progress_bar(recipe: Recipe) -> Iterator[Callable[[int, dict[str, float]], None]]:
+def _progress_bar(plan: Plan) -> Iterator[Callable[[int, dict[str, float]], None]]:
     clock = progress.TimeRemainingColumn(elapsed_when_finished=True)
-    bar = progress.Progress(recipe.name, progress.BarColumn(), progress.MofNCompleteColumn(), clock)
+    bar = progress.Progress(plan.recipe.name, progress.BarColumn(), progress.MofNCompleteColumn(), clock)
     line = Text("compiling")
-    task = bar.add_task("", total=recipe.steps)
+    task = bar.add_task("", total=plan.steps)
 
     def report(step: int, terms: dict[str, float]) -> None:
         bar.update(task, completed=step)
@@ -144,9 +152,9 @@ def _progress_bar(recipe: Recipe) -> Iterator[Callable[[int, dict[str, float]], 
         console.line()
 
 
-def _evaluate(recipe: Recipe, source: Source, model: Any) -> tuple[Report, tuple]:
+def _evaluate(source: SceneSource | FileSource, model: Any) -> tuple[Report, tuple]:
     """The scores on the held-out images of all processes, and a few of this one's with their detections and truth."""
-    caps = Coco().max_detections
+    recipe, caps = source.plan.recipe, Coco().max_detections
     protocol = Coco(max_detections=(*caps, recipe.max_detections)) if recipe.max_detections > max(caps) else Coco()
     detect, accumulator, shown = recipe.detector(model), Accumulator(protocol, class_names=source.class_names), ()
     for batch in source.held_out():

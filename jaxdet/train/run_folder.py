@@ -17,7 +17,9 @@ from jaxdet._text import as_json
 from jaxdet.data.errors import reading
 from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.train.augmentation import Augmentation
-from jaxdet.train.recipe import USUAL_DETECTIONS, Recipe, require
+from jaxdet.train.limits import check, require
+from jaxdet.train.plan import PATHS, Plan
+from jaxdet.train.recipe import USUAL_DETECTIONS, Recipe
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.recipes.dense import Dense
 from jaxdet.train.storage import filled, read_arrays
@@ -26,15 +28,13 @@ with needs_extra("train"):
     import filelock
 
 FORMAT_VERSION = 2
-PATHS = "data", "images"
 _LOCK = ".lock"
-NOT_STORED = "out", "resume", "cluster"  # They say where and how a command runs, and nothing about the run.
 
 
 class Settings(NamedTuple):
     """What settings.json holds."""
 
-    recipe: Recipe
+    plan: Plan
     class_names: tuple[str, ...]
     category_ids: tuple[int, ...] | None
 
@@ -91,16 +91,14 @@ def write_json(path: Path, values: dict[str, Any]) -> None:
 
 def write_settings(folder: Path, settings: Settings) -> None:
     """Write settings.json."""
-    recipe, class_names, category_ids = settings
-    flags = {name: value for name, value in dataclasses.asdict(recipe).items() if name not in NOT_STORED}
+    plan, class_names, category_ids = settings
     header = {
         "format_version": FORMAT_VERSION,
-        "recipe": recipe.name,
+        "recipe": plan.recipe.name,
         "class_names": class_names,
         "category_ids": category_ids,
     }
-    paths = {name: flags[name].expanduser().resolve() for name in PATHS if flags[name]}
-    write_json(folder / "settings.json", header | flags | paths)
+    write_json(folder / "settings.json", header | plan.as_dict())
 
 
 def read_settings(folder: Path) -> Settings:
@@ -118,12 +116,16 @@ def read_settings(folder: Path) -> Settings:
         flags |= {name: Path(flags[name]) for name in PATHS if flags.get(name)}
         flags["scenes"] = SyntheticScenes(**_tuples(flags["scenes"]))
         flags["augment"] = Augmentation(**flags["augment"])
-        return Settings(kind(**flags), class_names, category_ids)
+        of_recipe = {field.name: flags.pop(field.name) for field in dataclasses.fields(kind) if field.name in flags}
+        plan = Plan(kind(**of_recipe), **flags)
+        check(plan)
+        return Settings(plan, class_names, category_ids)
 
 
 def load_run(folder: Path | str) -> Run:
     """Open a folder that `jaxdet train` wrote."""
-    (recipe, class_names, category_ids), weights = read_settings(Path(folder)), Path(folder, "weights")
+    plan, class_names, category_ids = read_settings(Path(folder))
+    recipe, weights = plan.recipe, Path(folder, "weights")
     has_weights = weights.exists() or is_finished(Path(folder))
     require(has_weights, f"{folder} has not finished; go on with jaxdet train {recipe.name} --out {folder} --resume")
     recipe = dataclasses.replace(recipe, max_detections=recipe.max_detections or USUAL_DETECTIONS)  # Format 1 has none.

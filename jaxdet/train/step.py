@@ -1,6 +1,6 @@
 """One compiled step of training, with the batch split over all devices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +12,9 @@ from jaxtyping import Array
 
 from jaxdet._arrays.random import split_each
 from jaxdet.structures.truth import GroundTruth
-from jaxdet.train.devices import AXIS
-from jaxdet.train.recipe import Recipe, Source
+from jaxdet.train.devices import AXIS, own_rows
+from jaxdet.train.plan import Plan
+from jaxdet.train.sources import Source
 
 
 class State(NamedTuple):
@@ -32,11 +33,11 @@ class Log(NamedTuple):
     unmatched: Any
 
 
-def optimizer_for(recipe: Recipe) -> optax.GradientTransformation:
+def optimizer_for(plan: Plan) -> optax.GradientTransformation:
     """Muon for the hidden layers' kernels, on which it needs far fewer steps than Adam; Adam for the rest."""
-    warm_up = recipe.steps // 20 + 1
-    rise = optax.linear_schedule(recipe.learning_rate / warm_up, recipe.learning_rate, warm_up)
-    fall = optax.linear_schedule(recipe.learning_rate, 0, max(recipe.steps - warm_up, 1))
+    warm_up = plan.steps // 20 + 1
+    rise = optax.linear_schedule(plan.learning_rate / warm_up, plan.learning_rate, warm_up)
+    fall = optax.linear_schedule(plan.learning_rate, 0, max(plan.steps - warm_up, 1))
 
     def hidden_kernels(model: Any) -> Any:
         matrix = optax.contrib.MuonDimensionNumbers()
@@ -48,10 +49,11 @@ def optimizer_for(recipe: Recipe) -> optax.GradientTransformation:
     return optax.chain(optax.clip_by_global_norm(10.0), muon)
 
 
-def first_state(recipe: Recipe, classes: int) -> State:
-    """A new model, from the recipe's seed."""
-    model = recipe.build(jax.random.split(jax.random.key(recipe.seed))[0], classes)
-    return State(model, optimizer_for(recipe).init(model), jnp.int32(0))
+def first_state(source: Source) -> State:
+    """A new model, from the plan's seed."""
+    plan = source.plan
+    model = plan.recipe.build(jax.random.split(jax.random.key(plan.seed))[0], len(source.class_names))
+    return State(model, optimizer_for(plan).init(model), jnp.int32(0))
 
 
 def examples(source: Source, keys: Array, fed: Any) -> tuple[Any, GroundTruth, Array]:
@@ -60,11 +62,19 @@ def examples(source: Source, keys: Array, fed: Any) -> tuple[Any, GroundTruth, A
     return *source.draw(draw_keys, fed), loss_keys
 
 
-def step_for(recipe: Recipe, source: Source, mesh: Mesh) -> Callable[[State, Any], tuple[State, Log]]:
+def replayed(source: Source) -> Iterator[tuple[Array, Any]]:
+    """This process's keys and feed for each step, from the first."""
+    plan, feed = source.plan, source.feed(0)
+    for step in range(plan.steps):
+        yield plan.keys(step)[own_rows(plan.batch_size)], next(feed)
+
+
+def step_for(source: Source, mesh: Mesh) -> Callable[[State, Any], tuple[State, Log]]:
     """From the state and what the host feeds to the next state. Devices exchange only sums.
 
     Each image has its own key, so that the run does not depend on how many devices there are.
     """
+    plan, recipe = source.plan, source.plan.recipe
 
     def on_device(state: State, keys: Array, fed: Any) -> tuple[State, Log]:
         images, truth, loss_keys = examples(source, keys, fed)
@@ -75,11 +85,11 @@ def step_for(recipe: Recipe, source: Source, mesh: Mesh) -> Callable[[State, Any
 
         # Each device differentiates its own copy, so that the sum over devices is taken once, and in float32.
         gradients, log = jax.grad(objective, has_aux=True)(jax.lax.pcast(state.model, AXIS, to="varying"))
-        updates, optimizer = optimizer_for(recipe).update(jax.lax.psum(gradients, AXIS), state.optimizer, state.model)
+        updates, optimizer = optimizer_for(plan).update(jax.lax.psum(gradients, AXIS), state.optimizer, state.model)
         return State(optax.apply_updates(state.model, updates), optimizer, state.step + 1), log
 
     def step(state: State, fed: Any) -> tuple[State, Log]:
-        keys = jax.reshard(recipe.keys(state.step), jax.NamedSharding(mesh, P(AXIS)))
+        keys = jax.reshard(plan.keys(state.step), jax.NamedSharding(mesh, P(AXIS)))
         return jax.shard_map(on_device, mesh=mesh, in_specs=(P(), P(AXIS), P(AXIS)), out_specs=P())(state, keys, fed)
 
     return jax.jit(step, donate_argnums=0)

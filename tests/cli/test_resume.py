@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from jaxdet.cli.main import main
+from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.run_folder import FORMAT_VERSION, load_run, locked, read_settings
 from jaxdet.train.sources import open_source
@@ -110,13 +111,13 @@ def test_a_picture_added_under_a_run_of_version_1_is_refused(tmp_path, capsys):
 def test_the_recorded_split_outranks_the_one_that_would_be_drawn_now(run):
     drawn = Split.read(run / "split.json")
     recorded = Split(drawn.evaluation + drawn.training[:1:-1], drawn.training[:2])
-    source = open_source(read_settings(run).recipe, recorded)
+    source = open_source(read_settings(run).plan, recorded)
     assert Split.of(source.training, source.evaluation) == recorded
 
 
 def test_a_held_out_copy_of_a_training_picture_is_found(run):
     shutil.copy("blocks/JPEGImages/p0.png", "blocks/JPEGImages/p4.png")
-    (paths,) = open_source(RECIPES["ssd"](data=Path("blocks"))).split.copies
+    (paths,) = open_source(Plan(RECIPES["ssd"](), data=Path("blocks"))).split.copies
     assert [Path(path).name for path in paths] == ["p4.png", "p0.png"]
 
 
@@ -129,6 +130,7 @@ def test_a_held_out_copy_of_a_training_picture_is_found(run):
         ("--checkpoint_every 1000", "--checkpoint-every was 10"),
         ("--augment.vertical 0.5", "--augment.vertical was 0.0"),
         ("--matcher atss", "--matcher was not given"),
+        ("--split train", "--split was not given"),
         ("--data .", "--data was"),
         ("--out typo", "typo holds no run"),
         ("--out blocks", "blocks holds no run"),

@@ -10,6 +10,7 @@ from jaxdet.data.dataset import Dataset
 from jaxdet.data.sample import Sample
 from jaxdet.train.briefing import briefing
 from jaxdet.train.defaults import fitted, image_size_for
+from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.sources import FileSource, open_source
 from jaxdet.train.split_record import Split
@@ -31,16 +32,15 @@ def dataset(*images):
     return Dataset(("common", "rare"), tuple(samples))
 
 
-def source_for(name, training, evaluation=None, **flags):
+def source_for(name, training, evaluation=None, steps=None, **flags):
     evaluation = evaluation or training
     survey = Survey.of_files(training, evaluation, SIZE)
-    return FileSource(
-        fitted(RECIPES[name](image_size=SIZE, **flags), survey), survey, training, evaluation, Split([], [])
-    )
+    plan = fitted(Plan(RECIPES[name](image_size=SIZE, **flags), steps=steps), survey)
+    return FileSource(plan, survey, training, evaluation, Split([], []))
 
 
 def recipe_for(name, training, evaluation=None, **flags):
-    return source_for(name, training, evaluation, **flags).recipe
+    return source_for(name, training, evaluation, **flags).plan.recipe
 
 
 def with_rare(width, height):
@@ -55,9 +55,9 @@ def test_every_cap_holds_300_objects(name):
     for source in (
         source_for(name, crowded),
         source_for(name, sparse, crowded),
-        open_source(RECIPES[name](scenes=scenes)),
+        open_source(Plan(RECIPES[name](), scenes=scenes)),
     ):
-        recipe, lines = source.recipe, list(briefing(source))
+        recipe, lines = source.plan.recipe, list(briefing(source))
         assert recipe.max_detections == 600
         assert recipe.guesses is None or recipe.guesses[0] >= 1200
         assert lines[1].startswith("The fullest image holds 300 objects. Each gets up to 600 detections")

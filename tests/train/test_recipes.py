@@ -9,6 +9,8 @@ import pytest
 import jaxdet
 from jaxdet.train import selective_search
 from jaxdet.train.loop import fit
+from jaxdet.train.plan import Plan
+from jaxdet.train.pool import prepared
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.recipes.proposed import Proposed
 from jaxdet.train.sources import open_source
@@ -25,14 +27,14 @@ def test_a_recipe_learns_to_find_the_objects_of_one_batch(name, monkeypatch):
         monkeypatch.setattr(selective_search, "_regions", lambda image: WINDOWS)
     scenes = jaxdet.SyntheticScenes(SIZE, max_objects=2, min_size=0.4, max_size=0.6)
     images, truth = scenes(jax.random.key(2), 4)
-    flags = {"steps": 80, "width": 8, "levels": 1, "batch_size": 4, "learning_rate": 0.03, "scenes": scenes}
-    source = open_source(RECIPES[name](**flags, **{"pool": 4} if issubclass(RECIPES[name], Proposed) else {}))
+    recipe = RECIPES[name](width=8, levels=1, **{"pool": 4} if issubclass(RECIPES[name], Proposed) else {})
+    source = open_source(Plan(recipe, steps=80, batch_size=4, learning_rate=0.03, scenes=scenes))
     monkeypatch.setattr(type(source), "feed", lambda self, start: itertools.repeat((images, truth)))
     monkeypatch.setattr(type(source), "draw", lambda self, key, fed: fed)
-    model, log = fit(source.recipe, source.recipe.adapted(source), lambda *_: None)
+    model, log = fit(prepared(source), lambda *_: None)
     total = sum(log.terms.values())
     assert total[-4:].mean() < 0.5 * total[:4].mean()
-    assert jaxdet.evaluate(source.recipe.detector(model)(images), truth).summary["AP50"] > 0.5
+    assert jaxdet.evaluate(source.plan.recipe.detector(model)(images), truth).summary["AP50"] > 0.5
 
 
 def test_selective_search_finds_the_objects():

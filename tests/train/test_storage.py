@@ -10,6 +10,7 @@ import pytest
 
 from jaxdet._errors import UserError
 from jaxdet.train.checkpoints import Checkpoints
+from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.run_folder import FORMAT_VERSION, load_run
 from jaxdet.train.sources import open_source
@@ -72,7 +73,7 @@ except UserError as error:
 
 def test_the_feed_of_files_resumes_where_it_was(tmp_path):
     data = write_voc(tmp_path, {f"i{n}": [("a", [n, 3, 30, 25])] for n in range(9)})
-    source = open_source(RECIPES["yolov1"](data=data, batch_size=4, image_size=(16, 16)))
+    source = open_source(Plan(RECIPES["yolov1"](image_size=(16, 16)), data=data, batch_size=4))
     np.testing.assert_equal(
         *map(jax.tree.leaves, (next(source.feed(5)), next(itertools.islice(source.feed(0), 5, None))))
     )

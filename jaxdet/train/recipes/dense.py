@@ -22,7 +22,6 @@ from jaxdet.structures.candidates import Anchors
 from jaxdet.train.networks import DenseNetwork
 from jaxdet.train.recipe import Recipe
 
-MAX_ASPECT = 16
 _SIZES = 1.5, 2.1  # In strides.
 _REACH = 2.0  # In strides. The papers' 8 suits images ten times the size of these.
 

@@ -10,10 +10,8 @@ from jaxdet.detectors.detr import detr_decode, detr_loss
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
-from jaxdet.train.recipe import Recipe, require, within
-from jaxdet.train.transformer import HEADS, Transformer
-
-MAX_QUERY_GRID = 64
+from jaxdet.train.recipe import Recipe
+from jaxdet.train.transformer import Transformer
 
 
 @dataclass(frozen=True)
@@ -21,18 +19,11 @@ class Detr(Recipe):
     """DETR: queries matched one to one with the objects, and no NMS."""
 
     name = "detr"
-    default_steps = 3000, 3000
 
     query_grid: int | None = None
     """The queries start on a grid of this side. By default there are four for each object of the fullest image."""
     layers: int = 3
     """Decoder layers, each with its own loss."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(1, MAX_QUERY_GRID, query_grid=self.query_grid)
-        within(1, 12, layers=self.layers)
-        require(self.width % HEADS == 0, f"--width must be a multiple of {HEADS}, got {self.width}")
 
     @property
     def guesses(self) -> tuple[int, str]:

@@ -15,7 +15,6 @@ from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.networks import FINEST_STRIDE, DenseNetwork, RoiHead
-from jaxdet.train.recipe import MAX_PROPOSALS, within
 from jaxdet.train.recipes.dense import Dense
 
 _BINS = 4
@@ -35,10 +34,6 @@ class FasterRcnn(Dense):
 
     proposals: int | None = None
     """How many the RPN hands on for each image. By default 48 (192 for files), or 4 an object if that is more."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(4, MAX_PROPOSALS, proposals=self.proposals)
 
     @property
     def guesses(self) -> tuple[int, str]:

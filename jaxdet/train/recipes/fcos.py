@@ -19,7 +19,6 @@ class Fcos(Dense):
 
     name = "fcos"
     anchor_free = True
-    default_steps = 6000, 3000
 
     def build(self, key: Array, classes: int) -> DenseNetwork:
         return self.network(key, [RARE] * classes, [0.5] * 4, [0])

@@ -1,6 +1,7 @@
 """The `rcnn` recipe."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +19,8 @@ from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
-from jaxdet.train.devices import from_all, own_rows
+from jaxdet.train.devices import from_all
 from jaxdet.train.networks import FINEST_STRIDE, Backbone, Readout, RoiHead
-from jaxdet.train.recipe import Source
 from jaxdet.train.recipes.proposed import Proposed, Regions
 
 _CROP, _CONTEXT, _SAMPLES = 24, 3, 12
@@ -51,7 +51,6 @@ class Rcnn(Proposed):
     """
 
     name = "rcnn"
-    default_steps = 2000, 2000
 
     def build(self, key: Array, classes: int) -> Network:
         keys, features = jax.random.split(key, 3), 2 * self.width
@@ -70,7 +69,7 @@ class Rcnn(Proposed):
         )
         return Loss.combine(cnn=cnn.replace(parts={"classification": cnn.parts["classification"]}), svm=svm)
 
-    def completed(self, model: Network, source: Source) -> Network:
+    def completed(self, model: Network, batches: Iterator[tuple[Array, Any]]) -> Network:
         @jax.jit
         def examples(model: Network, key: Array, fed: tuple[Regions, GroundTruth]) -> tuple[Array, ...]:
             (regions, truth), close = fed, MaxIoUMatcher(positive=0.6, negative=0.0, rescue=False)
@@ -79,8 +78,7 @@ class Rcnn(Proposed):
             target = assignment.gather(truth)
             return model(regions.images, rois), DeltaCoder().encode(target.boxes, rois), target.labels, target.mask
 
-        batches = itertools.islice(source.feed(0), min(_REGRESSION_BATCHES, self.steps))
-        parts = [examples(model, self.keys(step)[own_rows(self.batch_size)], fed) for step, fed in enumerate(batches)]
+        parts = [examples(model, keys, fed) for keys, fed in itertools.islice(batches, _REGRESSION_BATCHES)]
         features, deltas, labels, mask = (
             jnp.asarray(from_all(np.concatenate(np.concatenate(column)))) for column in zip(*parts, strict=True)
         )

@@ -9,7 +9,6 @@ from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.networks import DenseNetwork
-from jaxdet.train.recipe import within
 from jaxdet.train.recipes.dense import Dense
 
 
@@ -22,10 +21,6 @@ class Ssd(Dense):
 
     negative_ratio: float = 3.0
     """Negatives for each positive."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(0, float("inf"), negative_ratio=self.negative_ratio)
 
     def build(self, key: Array, classes: int) -> DenseNetwork:
         return self.network(key, [0] * (classes + 1), [0] * 4)

@@ -13,7 +13,7 @@ from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.networks import FINEST_STRIDE, Backbone, Readout
-from jaxdet.train.recipe import Recipe, within
+from jaxdet.train.recipe import Recipe
 
 
 class Network(eqx.Module):
@@ -45,11 +45,6 @@ class YoloV1(Recipe):
     """Confidence learns the IoU, not 1."""
     classes_per_box: bool = False
     """Give each box its own class scores, so that a cell learns up to B objects."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(1, 16, boxes_per_cell=self.boxes_per_cell)
-        within(0, 10**6, lambda_coord=self.lambda_coord, lambda_noobj=self.lambda_noobj)
 
     def build(self, key: Array, classes: int) -> Network:
         box, scores = [0.5, 0.5, 0.4, 0.4, 0.0], [1 / classes] * classes

@@ -12,7 +12,7 @@ from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.networks import RARE, DenseNetwork
-from jaxdet.train.recipe import Recipe, require
+from jaxdet.train.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,6 @@ class YoloV3(Recipe):
 
     priors: tuple[tuple[float, float], ...] | None = None
     """Widths and heights in pixels, smallest first and as many for each level. By default, from k-means."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.priors is not None and self.levels is not None:
-            sound = len(self.priors) > 0 and len(self.priors) % self.levels == 0 and np.min(self.priors) > 0
-            require(sound, f"--priors needs positive sizes, and as many for each of the {self.levels} levels")
 
     @property
     def anchors(self) -> Anchors:

@@ -10,10 +10,7 @@ from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.networks import RARE, DenseNetwork
-from jaxdet.train.recipe import within
 from jaxdet.train.recipes.dense import Dense
-
-MAX_BINS = 64
 
 
 @dataclass(frozen=True)
@@ -22,14 +19,9 @@ class YoloV8(Dense):
 
     name = "yolov8"
     anchor_free = True
-    default_steps = 12000, 3000
 
     bins: int | None = None
     """A side can lie up to one less than so many strides from its point. By default 8, or more to reach far ends."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(2, MAX_BINS, bins=self.bins)
 
     def build(self, key: Array, classes: int) -> DenseNetwork:
         return self.network(key, [RARE] * classes, [-distance / 2 for distance in range(self.bins)] * 4)

@@ -18,7 +18,6 @@ class YoloX(Dense):
 
     name = "yolox"
     anchor_free = True
-    default_steps = 8000, 3000
 
     def build(self, key: Array, classes: int) -> DenseNetwork:
         return self.network(key, [0.5, 0.5, 0.5, 0.5, RARE, *[0] * classes])
