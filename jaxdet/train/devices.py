@@ -1,6 +1,7 @@
 """The devices and processes that share a run."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -64,6 +65,23 @@ def placed(tree: T, mesh: Mesh, spec: P) -> T:
     return jax.tree.map(
         lambda leaf: jax.make_array_from_process_local_data(NamedSharding(mesh, spec), np.asarray(leaf)), tree
     )
+
+
+@contextmanager
+def placed_ahead(feed: Iterator[T], mesh: Mesh) -> Iterator[Iterator[T]]:
+    """An endless feed's batches, split over the devices. A thread loads and moves the next while this one is in use."""
+
+    def load() -> T:
+        return placed(next(feed), mesh, P(AXIS))
+
+    def batches() -> Iterator[T]:
+        coming = thread.submit(load)
+        while True:
+            batch, coming = coming.result(), thread.submit(load)
+            yield batch
+
+    with ThreadPoolExecutor(1) as thread:
+        yield batches()
 
 
 def from_all(values: Any) -> np.ndarray:

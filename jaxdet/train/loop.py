@@ -13,12 +13,13 @@ from jax.sharding import PartitionSpec as P
 
 from jaxdet._errors import UserError
 from jaxdet.train.checkpoints import Checkpoints
-from jaxdet.train.devices import AXIS, data_mesh, from_all, is_first, placed
+from jaxdet.train.devices import data_mesh, from_all, is_first, placed, placed_ahead
 from jaxdet.train.sources import Source
 from jaxdet.train.step import Log, State, first_state, replayed, step_for
 from jaxdet.train.storage import by_path, filled
 
-_STEPS_PER_REPORT = 20  # Reading a loss waits for the device, so it is not done at every step.
+_STEPS_PER_REPORT = 20
+_BYTES_UNDER_WAY = 256 << 20
 _TERMS = "log.terms."
 
 
@@ -39,22 +40,23 @@ def fit(
     mesh, done = data_mesh(), int(state.step)
     if np.ptp(from_all([done])):
         raise UserError("the processes see different checkpoints; to resume, all of them need the run's folder")
-    step, state, feed = step_for(source, mesh), placed(state, mesh, P()), source.feed(done)
+    step, state, logs = step_for(source, mesh), placed(state, mesh, P()), []
 
-    with _asked_to_stop() as asked:
+    with _asked_to_stop() as asked, placed_ahead(source.feed(done), mesh) as batches:
         while done < plan.steps:
-            until_saving, logs = plan.checkpoint_every - done % plan.checkpoint_every, []
-            for _ in range(min(_STEPS_PER_REPORT, until_saving, plan.steps - done)):
-                state, log = step(state, placed(next(feed), mesh, P(AXIS)))
-                logs.append(log)
-                if len(logs) > 1:  # At most two steps are under way, so that the host's batches do not pile up.
-                    logs[-2].objects.block_until_ready()
-            history.append(recent := jax.tree.map(lambda *values: np.stack(values), *jax.device_get(logs)))
-            _check_finite(recent, done)
-            done += len(logs)
+            state, log = step(state, fed := next(batches))
+            logs.append(log)
+            done += 1
+            saving = done % plan.checkpoint_every == 0
+            if len(logs) < _steps_per_report(fed) and not saving and done < plan.steps:
+                continue
+            recent = jax.tree.map(lambda *values: np.stack(values), *jax.device_get(logs))
+            _check_finite(recent, done - len(logs))
+            history.append(recent)
+            logs.clear()
             report(done, {name: float(values.mean()) for name, values in recent.terms.items()})
             stop = from_all([asked.is_set()]).any()
-            if checkpoints and is_first() and (stop or done % plan.checkpoint_every == 0):
+            if checkpoints and is_first() and (stop or saving):
                 checkpoints.save(done, by_path({"state": state, "log": _joined(history)}))
             if stop:
                 raise KeyboardInterrupt(
@@ -73,6 +75,12 @@ def _start(source: Source, checkpoints: Checkpoints | None) -> tuple[State, list
     terms = {path.removeprefix(_TERMS): values for path, values in saved.items() if path.startswith(_TERMS)}
     state = filled({"state": jax.eval_shape(new)}, saved, checkpoints.folders[-1])["state"]
     return state, [Log(terms, saved["log.objects"], saved["log.unmatched"])]
+
+
+def _steps_per_report(fed: Any) -> int:
+    """Only a report waits for the device, and batches pile up until then. So large ones are reported on more often."""
+    own_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(fed)) // jax.process_count()
+    return min(_STEPS_PER_REPORT, _BYTES_UNDER_WAY // max(own_bytes, 1))
 
 
 def _joined(history: list[Log]) -> Log:
