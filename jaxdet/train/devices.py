@@ -1,5 +1,6 @@
 """The devices and processes that share a run."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from jaxdet._errors import UserError
 
 T = TypeVar("T")
 AXIS = "data"
+_DETERMINISM = "xla_gpu_deterministic_ops", "xla_gpu_exclude_nondeterministic_ops"
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Cluster:
     """For several hosts, start the same command on each, with its own --cluster.process-id."""
 
     coordinator: str | None = None
-    """HOST:PORT, at which process 0 listens."""
+    """HOST:PORT, at which process 0 listens, unless JAX_COORDINATOR_BIND_ADDRESS gives it another address."""
     processes: int = 1
     """How many there are."""
     process_id: int = 0
@@ -43,8 +45,20 @@ class Cluster:
             self.processes,
             self.process_id,
             cluster_detection_method="deactivate",
-            coordinator_bind_address=self.coordinator,
+            # Left to itself, JAX would listen on every address that the host has.
+            coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or self.coordinator,
         )
+
+
+def ask_for_determinism() -> None:
+    """Have a GPU add in the same order on every run, unless the user's own XLA_FLAGS settle that.
+
+    It must come before any use of JAX, since XLA reads its flags once.
+    """
+    flags = os.environ.get("XLA_FLAGS", "").strip()
+    names_a_file = flags and not flags.startswith("-")
+    if not names_a_file and not any(name in flags for name in _DETERMINISM):
+        os.environ["XLA_FLAGS"] = f"{flags} --{_DETERMINISM[0]}=true".strip()
 
 
 def data_mesh() -> Mesh:

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 import pytest
 
+from jaxdet.cli.main import main
 from jaxdet.train.run_folder import load_run
 from tests.voc_folders import write_voc
 
@@ -63,12 +64,24 @@ def test_the_number_of_devices_changes_nothing(tmp_path):
         np.testing.assert_allclose(outcome(tmp_path / str(devices)), outcome(tmp_path / "1"), rtol=0, atol=2e-3)
 
 
+def cluster_on_loopback():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return ["--cluster.coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--cluster.processes", 2]
+
+
+def test_one_process_s_mistake_stops_both(tmp_path):
+    (tmp_path / "in the way").touch()
+    flags = [*TINY, *cluster_on_loopback(), "--out", tmp_path]
+    first, second = (start(*flags, "--cluster.process-id", n) for n in range(2))
+    assert "another process has stopped" in finish(second, status=1)
+    assert "not an empty folder" in finish(first, status=1)
+
+
 def test_two_processes_on_loopback_equal_one(tmp_path):
     images = {f"i{n}": [("a", [2 + n, 3, 30 + n, 25 + n])] for n in range(15)}
     data = write_voc(tmp_path / "data", images, {"test": list(images)[:7]})
     flags = [*TINY, "--steps", 4, "--data", data, "--eval-split", "test"]
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        cluster = ["--cluster.coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--cluster.processes", 2]
+    cluster = cluster_on_loopback()
     finish(
         *(
             start(*flags, *cluster, "--cluster.process-id", n, "--out", tmp_path / f"host{n}", devices=2)
@@ -80,7 +93,7 @@ def test_two_processes_on_loopback_equal_one(tmp_path):
     assert not (tmp_path / "host1").exists()
 
 
-def test_a_run_stopped_and_killed_resumes_to_the_same_weights(tmp_path):
+def test_a_run_stopped_and_killed_resumes_to_the_same_weights(tmp_path, capsys):
     flags, folder = [*TINY, "--steps", 400, "--checkpoint-every", 50], tmp_path / "broken"
     finish(start(*flags, "--out", tmp_path / "whole"))
 
@@ -89,8 +102,12 @@ def test_a_run_stopped_and_killed_resumes_to_the_same_weights(tmp_path):
     assert "go on with --resume" in finish(process, status=130).splitlines()[-1]
 
     wait_for(folder, "checkpoints/.*.partial/*", process := start("yolox", "--out", folder, "--resume"))
+    process.send_signal(signal.SIGSTOP)
+    second = main(["train", "yolox", "--out", str(folder), "--resume"])
     process.kill()
     finish(process, status=-signal.SIGKILL)
+    assert second == 1
+    assert "another jaxdet train is at work" in capsys.readouterr().err
 
     finish(start(*flags, "--out", folder, "--resume"))
     np.testing.assert_array_equal(outcome(folder), outcome(tmp_path / "whole"))
