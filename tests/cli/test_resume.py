@@ -48,17 +48,17 @@ def refusal(arguments, capsys):
 
 
 def add_a_picture():
-    shutil.copy("blocks/JPEGImages/p3.png", "blocks/JPEGImages/new.png")
+    shutil.copy("blocks/JPEGImages/p3.bmp", "blocks/JPEGImages/new.bmp")
     shutil.copy("blocks/Annotations/p3.xml", "blocks/Annotations/new.xml")
 
 
 def remove_a_picture():
-    Path("blocks/JPEGImages/p3.png").unlink()
+    Path("blocks/JPEGImages/p3.bmp").unlink()
     Path("blocks/Annotations/p3.xml").unlink()
 
 
 def repaint_a_picture():
-    Image.new("L", (60, 40)).save("blocks/JPEGImages/p3.png")
+    Image.new("L", (60, 40)).save("blocks/JPEGImages/p3.bmp")
 
 
 def relabel(old, new):
@@ -75,7 +75,7 @@ def test_a_stopped_run_of_each_version_ends_as_it_would_have_and_predicts(tmp_pa
         np.concatenate(output, -1), np.load(RUNS / f"version-{version}-stopped-output.npy"), atol=1e-3
     )
     assert [Path(entry.path).stem for entry in Split.read(run / "split.json").evaluation] == ["p4", "p6"]
-    assert main(["predict", "run", "blocks/JPEGImages/p4.png", "--no-draw", "--score-threshold", "0"]) == 0
+    assert main(["predict", "run", "blocks/JPEGImages/p4.bmp", "--no-draw", "--score-threshold", "0"]) == 0
     assert {found["image_id"] for found in json.loads(Path("predictions/retinanet/detections.json").read_text())} == {
         "p4"
     }
@@ -84,11 +84,11 @@ def test_a_stopped_run_of_each_version_ends_as_it_would_have_and_predicts(tmp_pa
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (add_a_picture, "new.png is new since the run began"),
-        (remove_a_picture, "p3.png is gone since"),
-        (repaint_a_picture, "p3.png has changed since"),
-        (lambda: relabel("<xmin>2<", "<xmin>3<"), "p3.png has other labels since"),
-        (lambda: relabel("<name>a<", "<name>b<"), "p3.png has other labels since"),
+        (add_a_picture, "new.bmp is new since the run began"),
+        (remove_a_picture, "p3.bmp is gone since"),
+        (repaint_a_picture, "p3.bmp has changed since"),
+        (lambda: relabel("<xmin>2<", "<xmin>3<"), "p3.bmp has other labels since"),
+        (lambda: relabel("<name>a<", "<name>b<"), "p3.bmp has other labels since"),
     ],
 )
 def test_changed_data_is_refused(run, capsys, change, message):
@@ -116,9 +116,9 @@ def test_the_recorded_split_outranks_the_one_that_would_be_drawn_now(run):
 
 
 def test_a_held_out_copy_of_a_training_picture_is_found(run):
-    shutil.copy("blocks/JPEGImages/p0.png", "blocks/JPEGImages/p4.png")
+    shutil.copy("blocks/JPEGImages/p0.bmp", "blocks/JPEGImages/p4.bmp")
     (paths,) = open_source(Plan(RECIPES["ssd"](), data=Path("blocks"))).split.copies
-    assert [Path(path).name for path in paths] == ["p4.png", "p0.png"]
+    assert [Path(path).name for path in paths] == ["p4.bmp", "p0.bmp"]
 
 
 @pytest.mark.parametrize(

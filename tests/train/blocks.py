@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+from PIL import Image
+
 from tests.voc_folders import write_voc
 
 RUNS = Path(__file__).parent / "runs"
@@ -15,7 +17,11 @@ def write_blocks(root):
         f"p{n}": [("ab"[k % 2], [2 + 14 * k, 2 + n, 14 + 14 * k, 18 + 2 * n]) for k in range(1 + n % 4)]
         for n in range(10)
     }
-    return write_voc(root, images)
+    for png in sorted(write_voc(root, images).glob("JPEGImages/*")):  # A PNG's bytes vary with the version of Pillow.
+        with Image.open(png) as picture:
+            picture.convert("RGB").save(png.with_suffix(".bmp"))
+        png.unlink()
+    return root
 
 
 def stored_run(name, folder):
