@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.curves import Verdicts, average_precision, mean, ranking
 from jaxdet.metrics.pairs import Pairs, iou_between, overlapping, places_in_groups, share
 from jaxdet.structures.tables import DetectionTable, ObjectTable
@@ -34,7 +35,7 @@ class OperatingPoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Analysis:
-    """The detections are in the order of `ranking`."""
+    """The detections are in the order of `ranking`. `uncapped` is for where a cap left some of them unscored."""
 
     found: DetectionTable
     objects: ObjectTable
@@ -42,6 +43,7 @@ class Analysis:
     classes: int
     iou_threshold: float
     recalls: NDArray | None
+    uncapped: Coco | None = None
 
     @cached_property
     def partner(self) -> NDArray[np.int64]:
@@ -95,7 +97,8 @@ class Analysis:
             unexplained[explained[kind].detection] = False
         found = np.isin(np.arange(len(wanted)), self.partner)
         noticed = np.isin(
-            np.arange(len(wanted)), np.concatenate([explained["class"].object, explained["location"].object])
+            np.arange(len(wanted)),
+            np.concatenate([explained["class"].object, explained["location"].object, self._lifted.partner]),
         )
 
         def with_fixed(pairs: Pairs) -> float:
@@ -110,6 +113,8 @@ class Analysis:
             "background": self._ap(self.partner, self.wrong & ~unexplained, wanted),
             "missed": self._ap(self.partner, self.wrong, wanted & (found | noticed)),
         }
+        if self.uncapped:
+            fixed["cap"] = self._ap(self._lifted.partner, self._lifted.wrong, wanted)
         now = self._ap(self.partner, self.wrong, wanted)
         return {kind: value - now for kind, value in fixed.items()}
 
@@ -127,6 +132,14 @@ class Analysis:
             "overlapped": (at_overlapped, overlapped),
         }
         return {name: self._ap(self.partner, self.wrong & rows, wanted & own) for name, (rows, own) in slices.items()}
+
+    @cached_property
+    def _lifted(self) -> "Analysis":
+        """As it would be with no cap."""
+        if self.uncapped is None:
+            return self
+        verdicts = self.uncapped.figures(self.found, self.objects, self.classes).verdicts
+        return dataclasses.replace(self, verdicts=verdicts, uncapped=None)
 
     @cached_property
     def _near(self) -> Pairs:

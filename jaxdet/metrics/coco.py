@@ -51,6 +51,10 @@ class Coco:
         """Where precision is sampled."""
         return np.linspace(0, 1, 101)
 
+    def uncapped(self, detections: int) -> "Coco":
+        """The same rules at the lowest threshold alone, with room for so many detections."""
+        return Coco((self.iou_threshold,), (detections,), {})
+
     def figures(self, found: DetectionTable, objects: ObjectTable, classes: int) -> Figures:
         """For detections in the order of `ranking`."""
         thresholds = np.minimum(np.sort(self.iou_thresholds), 1 - 1e-10)
@@ -89,7 +93,7 @@ class Coco:
             **{f"AR{cap}": recall("", cap) for cap in sorted(self.max_detections)},
             **{f"AR{name}": recall(name) for name in self.area_ranges},
         }
-        return Figures(per_class, verdicts[""]._replace(partner=partners[0, :1]))
+        return Figures(per_class, verdicts[""]._replace(partner=partners[0, :1]), int((~kept).sum()))
 
 
 def _greedy(

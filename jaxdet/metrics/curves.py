@@ -33,10 +33,17 @@ class Verdicts(NamedTuple):
 
 @dataclass(frozen=True)
 class Figures:
-    """What a protocol works out: each figure for each class, and its verdicts at its lowest threshold, on all sizes."""
+    """What a protocol works out.
+
+    Attributes:
+        per_class: each figure for each class.
+        verdicts: at its lowest threshold, on all sizes.
+        over_cap: how many detections a cap kept from being scored.
+    """
 
     per_class: dict[str, NDArray[np.float64]]
     verdicts: Verdicts
+    over_cap: int = 0
 
 
 def ranking(found: DetectionTable) -> NDArray[np.int64]:

@@ -54,7 +54,9 @@ def score(
         raise ValueError(f"class_names: expected a name for label {used - 1}, got {len(names)} names")
     found = found[order := ranking(found)]
     figures = protocol.figures(found, objects, len(names))
-    analysis = Analysis(found, objects, figures.verdicts, len(names), protocol.iou_threshold, protocol.recalls)
-    return Report(
-        {name: mean(values) for name, values in figures.per_class.items()}, figures.per_class, names, analysis, order
+    uncapped = protocol.uncapped(len(found)) if isinstance(protocol, Coco) and figures.over_cap else None
+    analysis = Analysis(
+        found, objects, figures.verdicts, len(names), protocol.iou_threshold, protocol.recalls, uncapped
     )
+    summary = {name: mean(values) for name, values in figures.per_class.items()}
+    return Report(summary, figures.per_class, names, analysis, order, figures.over_cap)

@@ -22,6 +22,7 @@ class Report:
         summary: figure's name → mean over the classes.
         per_class: figure's name → `[C]`, indexed by label.
         class_names: by label.
+        over_cap: how many detections went unscored, since their image had too many of their class.
     """
 
     summary: dict[str, float]
@@ -29,6 +30,7 @@ class Report:
     class_names: tuple[str, ...] = field(repr=False)
     _analysis: Analysis = field(repr=False)
     _order: NDArray[np.int64] = field(repr=False)
+    over_cap: int = field(default=0, repr=False)
 
     @property
     def iou_threshold(self) -> float:
@@ -60,7 +62,10 @@ class Report:
 
     @cached_property
     def errors(self) -> dict[str, float]:
-        """The AP gained by fixing one kind of error alone: `class`, `location`, `duplicate`, `background`, `missed`."""
+        """The AP gained by fixing one kind of error alone: `class`, `location`, `duplicate`, `background`, `missed`.
+
+        Where detections were over the cap, `cap` is the AP gained by scoring them too.
+        """
         return self._analysis.errors()
 
     @cached_property

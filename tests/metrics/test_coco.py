@@ -155,6 +155,14 @@ def test_each_error_is_told_apart(kind, box, label, confusion):
     assert report.confusion(0.5).tolist() == confusion
 
 
+def test_what_a_cap_cuts_is_not_missed():
+    boxes = [[3 * i, 0, 3 * i + 2, 2] for i in range(4)]
+    report = jaxdet.evaluate(found(boxes[:3], [0.9, 0.8, 0.7]), one_image(boxes), protocol=Coco(max_detections=(2,)))
+    assert (report.over_cap, report.summary["AP"]) == (1, pytest.approx(51 / 101))
+    close([report.errors["cap"], report.errors["missed"]], [(76 - 51) / 101, (67 - 51) / 101])
+    assert "cap" not in jaxdet.evaluate(found(boxes, [1] * 4), one_image(boxes)).errors
+
+
 def test_slices():
     boxes = [[0, 0, 50, 50], [10, 0, 60, 50], [100, 0, 110, 10], [200, 0, 300, 100]]
     slices = jaxdet.evaluate(found(boxes[1:3], [0.9, 0.8]), one_image(boxes), protocol=jaxdet.Voc()).slices
