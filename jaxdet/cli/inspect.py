@@ -1,8 +1,9 @@
 """`jaxdet inspect DATA`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from jaxdet._errors import UserError
 from jaxdet._text import as_json
@@ -10,8 +11,9 @@ from jaxdet.anchors import grid_cells, pyramid_anchors
 from jaxdet.cli.flags import Positional, parse
 from jaxdet.cli.terminal import say
 from jaxdet.data.dataset import Dataset
-from jaxdet.data.inspection import describe, unmatched_share
-from jaxdet.data.read import read_dataset
+from jaxdet.data.errors import Fault, abridged
+from jaxdet.data.inspection import describe, obstacles, unmatched_share
+from jaxdet.data.read import raise_first, read_what_can_be
 from jaxdet.matchers.grid import GridMatcher
 from jaxdet.matchers.max_iou import MaxIoUMatcher
 
@@ -20,12 +22,14 @@ _MAX_ANCHORS = 2_000_000
 
 @dataclass(frozen=True)
 class Flags:
-    """Describe a data set, and the share of its objects that a grid or a set of anchors would leave unmatched."""
+    """Describe a data set, all that is wrong with it, and the objects that a grid or anchors would leave unmatched."""
 
     data: Positional[Path]
     """A COCO file or folder, a VOC folder or a YOLO folder."""
     split: str | None = None
     """By default, every image."""
+    images: Path | None = None
+    """The folder of the pictures, if they are not near the labels."""
     grid: tuple[int, ...] = (7, 13)
     """The sides of square grids, with one object to a cell, to lay over each image."""
     anchor_sizes: tuple[float, ...] = ()
@@ -44,23 +48,29 @@ class Flags:
 
 def main(arguments: Sequence[str], started: float) -> None:
     flags = parse(Flags, arguments, "jaxdet inspect")
-    dataset = read_dataset(flags.data, split=flags.split)
-    facts = describe(dataset) | {"unmatched": _unmatched(dataset, flags)}
-    if flags.json:
-        print(as_json(facts))
-        return
-    say("{images:,} images and {objects:,} objects, at most {most_in_an_image:,} in one".format(**facts))
-    say("Sizes in pixels: " + (", ".join(f"{name} {side:g}" for name, side in facts["sizes"].items()) or "unknown"))
+    dataset, unreadable = read_what_can_be(flags.data, split=flags.split, images=flags.images)
+    facts = describe(dataset) | {"unmatched": _unmatched(dataset, flags), "refused": unreadable + obstacles(dataset)}
+    for line in [as_json(facts)] if flags.json else _lines(facts, dataset.faults):
+        say(line)
+    raise_first(unreadable)
+
+
+def _lines(facts: dict[str, Any], faults: list[Fault]) -> Iterator[str]:
+    yield "{format}: {images:,} images and {objects:,} objects, at most {most_in_an_image:,} in one".format(**facts)
+    if facts["images_with_no_label_file"]:
+        yield "{images_with_no_label_file:,} pictures have no label file, and so no objects".format(**facts)
+    yield "Sizes in pixels: " + (", ".join(f"{name} {side:g}" for name, side in facts["sizes"].items()) or "unknown")
     sections = {
+        "Splits": [f"{count:9,}  {name}" for name, count in facts["splits"].items()],
         "Classes": [f"{count:9,}  {name}" for name, count in facts["classes"].items()],
         "Objects left unmatched": [
             f"{share:9.1%}  {name}" for name, share in facts["unmatched"].items() if facts["objects"]
         ],
-        "Faulty boxes": [f"  {fault}" for fault in dataset.faults],
+        "Unused, missing or doubtful": [f"  {line}" for line in abridged(faults)],
+        "Training would refuse": [f"  {refusal}" for refusal in facts["refused"]],
     }
     for title, lines in sections.items():
-        for line in "", f"{title}:", *(lines or ["  none"]):
-            say(line)
+        yield from ("", f"{title}:", *(lines or ["  none"]))
 
 
 def _unmatched(dataset: Dataset, flags: Flags) -> dict[str, float]:

@@ -1,8 +1,8 @@
 """COCO's JSON: annotations, and results."""
 
 import itertools
-import re
 from collections.abc import Sequence
+from enum import IntEnum
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,16 +11,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxdet._extras import needs_extra
-from jaxdet.data.dataset import Dataset
+from jaxdet.data.dataset import Dataset, Origin
 from jaxdet.data.errors import DataError, reading
-from jaxdet.data.files import MAX_LARGE_FILE, MAX_NUMBER, files_in, image_name, subfolder, text_of
-from jaxdet.data.images import image_size
+from jaxdet.data.files import MAX_LARGE_FILE, MAX_NUMBER, text_of
+from jaxdet.data.foreign import refuse_foreign
+from jaxdet.data.paths import image_name
 from jaxdet.data.sample import Sample
 
 with needs_extra("train"):
     import msgspec
 
 Number = Annotated[float, msgspec.Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+
+
+class Contents(IntEnum):
+    """What a file's annotations are. The less it is, the likelier the file is the truth for boxes."""
+
+    BOXES = 0
+    KEYPOINTS = 1
+    SCORES = 2
+    IMAGES = 3
 
 
 class Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
@@ -37,6 +47,14 @@ class _Image(msgspec.Struct, gc=False):
     file_name: str = ""
     height: Number | None = None
     width: Number | None = None
+    coco_url: Any = None
+
+    @property
+    def path(self) -> str:
+        """`file_name`, in the folder that `coco_url` has it in. LVIS gives only the second."""
+        if isinstance(self.coco_url, str) and "/" not in self.file_name and self.coco_url.endswith(self.file_name):
+            return "/".join(self.coco_url.split("/")[-2:])
+        return self.file_name
 
 
 class _Annotation(msgspec.Struct, gc=False):
@@ -45,33 +63,109 @@ class _Annotation(msgspec.Struct, gc=False):
     bbox: Box
     area: float | None = None
     iscrowd: bool | float | None = False
+    score: Any = None
 
 
 class _Category(msgspec.Struct, gc=False):
     id: int
     name: str | int | None = None
+    keypoints: Any = None
 
 
 class _File(msgspec.Struct):
     images: list[_Image]
     categories: list[_Category]
-    annotations: list[_Annotation] = []
+    annotations: list[_Annotation] | None = None
 
 
 class Result(msgspec.Struct, gc=False, omit_defaults=True):
-    """One detection. `category_name` is no part of COCO's format, and lets a result meet truth that has no ids."""
+    """One detection. The two names are no part of COCO's format, and let a result meet truth that has other ids."""
 
     image_id: int | str
     bbox: Box
     score: float
     category_id: int | None = None
     category_name: str | None = None
+    file_name: str | None = None
 
 
-def decode(path: Path, kind: Any) -> Any:
-    """A JSON file as the given type. An error names the place in it."""
-    with reading(path, msgspec.MsgspecError, RecursionError):
-        return msgspec.json.decode(text_of(path, MAX_LARGE_FILE), type=kind, strict=False)
+class _ResultsFile(msgspec.Struct):
+    annotations: list[Result]
+    images: list[_Image] = []
+    categories: list[_Category] = []
+
+
+class _Caption(msgspec.Struct, gc=False):
+    caption: Any = None
+
+
+class _Outline(msgspec.Struct):
+    images: list[msgspec.Raw]
+    annotations: list[_Caption] = []
+
+
+def _decode(path: Path, kind: Any) -> Any:
+    """A JSON file as the given type. An error names the place in it, or the format that it is really in."""
+    try:
+        with reading(path, msgspec.MsgspecError, RecursionError):
+            return msgspec.json.decode(text_of(path, MAX_LARGE_FILE), type=kind, strict=False)
+    except DataError:
+        refuse_foreign([path], results=kind is not _File)
+        raise
+
+
+def may_be_coco(path: Path) -> bool:
+    """Whether a file that `parse_coco` refuses was meant as COCO's boxes, or is too damaged to tell."""
+    try:
+        outline = msgspec.json.decode(text_of(path, MAX_LARGE_FILE), type=_Outline)
+    except msgspec.ValidationError:
+        return False
+    except (OSError, ValueError, RecursionError):
+        return True
+    return all(annotation.caption is None for annotation in outline.annotations)
+
+
+def parse_coco(path: Path) -> tuple[Dataset, Contents]:
+    """One file's images, without their pictures. Images and classes come in the order of their ids."""
+    file = _decode(path, _File)
+    annotations = file.annotations or []
+    with reading(path):
+        images = sorted(file.images, key=lambda image: (isinstance(image.id, str), image.id))
+        categories = sorted(file.categories, key=lambda category: category.id)
+        owner = _join(annotations, "image_id", images)
+        order, ends = np.argsort(owner, kind="stable"), np.bincount(owner, minlength=len(images)).cumsum().tolist()
+        labels = _join(annotations, "category_id", categories)
+    boxes, box_area = corners_of([one.bbox for one in annotations])
+    crowd = np.array([bool(one.iscrowd) for one in annotations], bool)
+    area = np.array([one.area for one in annotations], float)
+    columns = [
+        c[order] for c in (boxes, labels, box_area, crowd, crowd & False, np.where(np.isnan(area), box_area, area))
+    ]
+    samples = []
+    for image, start, end in zip(images, [0, *ends], ends, strict=False):
+        name, size = image_name(image.file_name) or str(image.id), (round(image.height or 0), round(image.width or 0))
+        samples.append(Sample._make((name, path, None, size, *[c[start:end] for c in columns], image.id, image.path)))
+    points = max((len(one.keypoints) for one in categories if isinstance(one.keypoints, list)), default=0)
+    origin = Origin(keypoint_values=3 * points)
+    dataset = Dataset(tuple(map(_name, categories)), tuple(samples), tuple(one.id for one in categories), origin)
+    if file.annotations is None:
+        return dataset, Contents.IMAGES
+    if annotations and annotations[0].score is not None:
+        return dataset, Contents.SCORES
+    return dataset, Contents.KEYPOINTS if points else Contents.BOXES
+
+
+def parse_results(path: Path) -> tuple[list[Result], bool]:
+    """A list of results; or those in a whole COCO file, with the names that it gives their ids, and then true."""
+    file = _decode(path, list[Result] | _ResultsFile)
+    if isinstance(file, list):
+        return file, False
+    file_names = {str(image.id): image.file_name or None for image in file.images}
+    class_names = {category.id: _name(category) for category in file.categories if category.name is not None}
+    for result in file.annotations:
+        result.file_name = file_names.get(str(result.image_id), result.file_name)
+        result.category_name = class_names.get(result.category_id, result.category_name)
+    return file.annotations, True
 
 
 def encode(results: list[Result]) -> bytes:
@@ -89,59 +183,8 @@ def corners_of(boxes: Sequence[Box]) -> tuple[NDArray, NDArray]:
     return rows, area
 
 
-def coco_files(root: Path) -> list[Path]:
-    """The JSON files in a folder and its subfolders that may hold boxes."""
-    folders = [root, *(path for path in sorted(root.iterdir()) if path.is_dir() and path.name[0] != ".")]
-    files = [file for folder in folders for file in files_in(folder, {".json"})]
-    return [
-        file
-        for file in files
-        if not re.match("captions|person_keypoints|image_info", file.name) and not file.stem.endswith("results")
-    ]
-
-
-def read_coco(path: Path, split: str | None) -> Dataset:
-    """Read a file, or the one in a folder that `split` names. Images and classes come in the order of their ids."""
-    path = _choose(path, split)
-    file = decode(path, _File)
-    with reading(path):
-        images = sorted(file.images, key=lambda image: (isinstance(image.id, str), image.id))
-        categories = sorted(file.categories, key=lambda category: category.id)
-        owner = _join(file.annotations, "image_id", images)
-        order, ends = np.argsort(owner, kind="stable"), np.bincount(owner, minlength=len(images)).cumsum()
-        labels = _join(file.annotations, "category_id", categories)
-    boxes, box_area = corners_of([one.bbox for one in file.annotations])
-    crowd = np.array([bool(one.iscrowd) for one in file.annotations], bool)
-    area = np.array([one.area for one in file.annotations], float)
-    columns = [
-        c[order] for c in (boxes, labels, box_area, crowd, crowd & False, np.where(np.isnan(area), box_area, area))
-    ]
-    folder, samples = _picture_folder(path, images), []
-    for image, start, end in zip(images, [0, *ends], ends, strict=False):
-        picture = folder and folder / _relative(image)
-        size = round(image.height or 0), round(image.width or 0)
-        if min(size) <= 0 and picture:
-            size = image_size(picture)
-        own: Any = (column[start:end] for column in columns)
-        samples.append(
-            Sample(image_name(image.file_name) or str(image.id), path, picture, size, *own)._replace(id=image.id)
-        )
-    names = tuple(str(category.id if category.name is None else category.name).strip() for category in categories)
-    return Dataset(names, tuple(samples), tuple(category.id for category in categories))
-
-
-def _choose(path: Path, split: str | None) -> Path:
-    if not path.is_dir():
-        if split is not None:
-            raise DataError(f"{path}: is one file, which has no splits; give its folder")
-        return path
-    files = coco_files(path)
-    named = re.compile(rf"(?<![a-z]){re.escape(split or '')}(?![a-z])", re.IGNORECASE)
-    chosen = [file for file in files if split is None or named.search(str(file.relative_to(path).with_suffix("")))]
-    if len(chosen) != 1:
-        known = ", ".join(str(file.relative_to(path)) for file in files[:8])
-        raise DataError(f"{path}: name one of its files, or a split that picks out one: {known}")
-    return chosen[0]
+def _name(category: _Category) -> str:
+    return str(category.id if category.name is None else category.name).strip()
 
 
 def _join(annotations: list[_Annotation], field: str, items: Sequence[_Image | _Category]) -> NDArray[np.int32]:
@@ -154,21 +197,3 @@ def _join(annotations: list[_Annotation], field: str, items: Sequence[_Image | _
     for place in np.flatnonzero(joined < 0).tolist():
         raise ValueError(f"annotations[{place}] has the {field} {wanted[place]!r}, which is not defined")
     return joined
-
-
-def _relative(image: _Image) -> str:
-    return image.file_name.replace("\\", "/")
-
-
-def _picture_folder(path: Path, images: list[_Image]) -> Path | None:
-    """Beside the file or one folder up: there, in `images`, or in a folder named as the file's name ends."""
-    split = path.stem.rpartition("_")[2]
-    bases = [
-        base
-        for near in (path.parent, path.resolve().parent.parent)
-        for base in (near, subfolder(near, "images", "JPEGImages"))
-    ]
-    folders = (folder for base in bases for folder in (base / split, base))
-    return next(
-        (folder for folder in folders if any((folder / _relative(image)).is_file() for image in images[:20])), None
-    )

@@ -2,11 +2,9 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,26 +13,39 @@ from numpy.typing import ArrayLike, NDArray
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._extras import needs_extra
 from jaxdet.data.batches import Batch, loader
-from jaxdet.data.errors import DataError
-from jaxdet.data.images import check_picture
+from jaxdet.data.errors import DataError, Fault
+from jaxdet.data.faults import faults_of, picture_refusals
 from jaxdet.data.lists import samples_from
-from jaxdet.data.sample import BLANK, COLUMNS, Sample, padded_truth, picture_of
+from jaxdet.data.sample import BLANK, COLUMNS, Sample, padded_truth
 from jaxdet.structures.ragged import slots_for
 from jaxdet.structures.tables import ObjectTable
 from jaxdet.structures.truth import GroundTruth
 
 CACHE_BYTES = 256 << 20
-_DECODING_THREADS = 4
 
 
-class Fault(NamedTuple):
-    """Something odd in a file that does not stop it being used."""
+class Part(NamedTuple):
+    """A split: how many images it has, and their samples' `source`s as text."""
 
-    file: Path
-    problem: str
+    images: int
+    sources: frozenset[str]
 
-    def __str__(self) -> str:
-        return f"{self.file}: {self.problem}"
+
+@dataclass(frozen=True)
+class Origin:
+    """What was found on the way to a data set.
+
+    Attributes:
+        format: `COCO`, `VOC` or `YOLO`.
+        splits: all that are there, whichever was read.
+        faults: those that belong to no one image, such as unused files.
+        keypoint_values: how many numbers follow a box in YOLO's rows.
+    """
+
+    format: str = ""
+    splits: Mapping[str, Part] = field(default_factory=dict)
+    faults: tuple[Fault, ...] = ()
+    keypoint_values: int = 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,11 +56,13 @@ class Dataset:
         class_names: by label.
         samples: one for each image.
         category_ids: by label, the numbers that COCO and YOLO files know the classes by.
+        origin: the format, the splits and the unused files that `read_dataset` found.
     """
 
     class_names: tuple[str, ...]
     samples: tuple[Sample, ...]
     category_ids: tuple[int, ...] | None = None
+    origin: Origin = field(default_factory=Origin)
 
     @classmethod
     def from_lists(
@@ -113,18 +126,8 @@ class Dataset:
 
     @property
     def faults(self) -> list[Fault]:
-        """Boxes with no area, which nothing learns and which score as misses, and boxes that leave their image."""
-        faults = []
-        for sample in self.samples:
-            limit, slack = np.array(sample.size or (1, 1))[::-1], 1 if sample.size else 0.01
-            outside = ((sample.boxes[:, :2] < -slack) | (sample.boxes[:, 2:] > limit + slack)).any(1)
-            where = "" if sample.id is None else f"image {sample.id}, "
-            for place in np.flatnonzero(outside | (sample.box_area <= 0)):
-                problem = "leaves the image" if sample.box_area[place] > 0 else "has no area"
-                faults.append(
-                    Fault(sample.source, f"{where}object {place + 1} {problem}: {sample.boxes[place].tolist()}")
-                )
-        return faults
+        """All that is unused, missing or doubtful, and does not stop the labels being read. Each prints as a line."""
+        return [*faults_of(self.samples), *self.origin.faults]
 
     def with_classes(self, classes: Sequence[str]) -> "Dataset":
         """The same objects, labelled by their classes' places in `classes`."""
@@ -139,10 +142,13 @@ class Dataset:
                 name = self.class_names[sample.labels[place]]
                 raise DataError(f"{sample.source}: object {place + 1}: class {name!r} is not among the classes given")
         ids = dict(zip(self.class_names, self.category_ids or (), strict=False))
-        samples = tuple(sample._replace(labels=relabel[sample.labels]) for sample in self.samples)
-        return Dataset(
-            tuple(classes), samples, tuple(map(ids.__getitem__, classes)) if ids.keys() >= set(classes) else None
-        )
+        category_ids = tuple(map(ids.__getitem__, classes)) if ids.keys() >= set(classes) else None
+        return Dataset(tuple(classes), self.relabelled(relabel), category_ids, self.origin)
+
+    def relabelled(self, labels: ArrayLike) -> tuple[Sample, ...]:
+        """The samples, with `labels[i]` for each label i."""
+        new = np.asarray(labels, np.int32)
+        return tuple(sample._replace(labels=new[sample.labels]) for sample in self.samples)
 
     def check_sizes(self) -> None:
         """Raise unless every image's boxes are in pixels."""
@@ -152,8 +158,8 @@ class Dataset:
 
     def check_images(self) -> None:
         """Raise now what `batches` would raise on reaching a picture that is missing, resized or damaged."""
-        with ThreadPoolExecutor(_DECODING_THREADS) as threads:
-            list(threads.map(lambda sample: check_picture(picture_of(sample)), self.samples))
+        for refusal in picture_refusals(self.samples):
+            raise DataError(refusal)
 
     def batches(
         self,

@@ -1,28 +1,20 @@
-"""Finding and opening users' files, within the limits that docs/data.md states."""
+"""Opening users' files, within the limits that docs/data.md states."""
 
 import math
+import re
 from pathlib import Path
 
 from jaxdet.data.errors import reading
+from jaxdet.data.listing import Folder
 
 MAX_NUMBER = 1e9
 MAX_SMALL_FILE, MAX_LARGE_FILE = 64 << 20, 4 << 30  # One image's labels or a list of names; a whole data set's.
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 
 
-def files_in(folder: Path, suffixes: frozenset[str] | set[str], *, deep: bool = False) -> list[Path]:
-    """The files with one of the suffixes, in any letter case, sorted. Hidden ones, such as macOS's `._*`, are not."""
-    with reading(folder):
-        entries = sorted(path for path in folder.iterdir() if path.name[0] != "." and path.name != "__MACOSX")
-    below = [file for path in entries if deep and path.is_dir() for file in files_in(path, suffixes, deep=True)]
-    return [path for path in entries if path.suffix.lower() in suffixes] + below
-
-
-def subfolder(root: Path, *names: str) -> Path:
-    """The first of these folders that `root` has, in any letter case, or else `root`."""
-    with reading(root):
-        folders = {path.name.lower(): path for path in root.iterdir() if path.is_dir()}
-    return next((folders[name.lower()] for name in names if name.lower() in folders), root)
+def files_in(folder: Path, suffixes: frozenset[str]) -> list[Path]:
+    """The files with one of the suffixes, in any letter case, sorted."""
+    return Folder(folder).files(*suffixes)
 
 
 def checked(path: Path, limit: int = MAX_SMALL_FILE) -> Path:
@@ -45,6 +37,20 @@ def lines_of(path: Path, limit: int = MAX_SMALL_FILE) -> list[tuple[int, str]]:
         ]
 
 
+def head_of(path: Path, size: int = 4096) -> bytes:
+    """How a file begins, to tell its kind by, in whichever Unicode form. One that cannot be opened is of no kind."""
+    try:
+        with path.open("rb") as file:
+            return re.sub(rb"\A(\xef\xbb\xbf|\xff\xfe|\xfe\xff)", b"", file.read(size)).replace(b"\0", b"").lstrip()
+    except OSError:
+        return b"?"
+
+
+def first_line_of(path: Path) -> str:
+    """As `head_of`, for a file of lines. It is empty if the file is blank."""
+    return b"".join(head_of(path).splitlines()[:1]).decode(errors="replace").strip()
+
+
 def number(text: str) -> float:
     """A finite number of a sane size."""
     try:
@@ -56,10 +62,3 @@ def number(text: str) -> float:
             f"expected a number such as 45.7, up to {MAX_NUMBER:g}; got {repr(text) if text else 'nothing'}"
         )
     return value
-
-
-def image_name(written: str) -> str:
-    """What a path or file name, from any system, calls an image: no folders, and no picture's or label's suffix."""
-    name = written.replace("\\", "/").rpartition("/")[2]
-    stem, dot, suffix = name.rpartition(".")
-    return stem if (dot + suffix).lower() in SUFFIXES | {".xml", ".txt"} else name

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from jaxdet._extras import needs_extra
 from jaxdet.data.errors import DataError, reading
-from jaxdet.data.listing import Listing, is_hidden
+from jaxdet.data.listing import Listing, is_hidden, suffix_of
 
 _USUAL_SUFFIXES = frozenset({".jpg", ".jpeg", ".png"})
 _TEXT_SUFFIXES = frozenset({".txt", ".xml", ".json", ".yaml", ".yml", ".csv", ".md"})
@@ -63,7 +63,7 @@ def is_picture(folder: Path, name: str) -> bool:
     """Whether a file is named as a picture, sound or not, or else opens as one."""
     if has_picture_suffix(name):
         return True
-    if _suffix(name) in _TEXT_SUFFIXES or not (folder / name).is_file():
+    if suffix_of(name) in _TEXT_SUFFIXES or not (folder / name).is_file():
         return False
     try:
         with _opened(folder / name):
@@ -74,7 +74,7 @@ def is_picture(folder: Path, name: str) -> bool:
 
 def has_picture_suffix(name: str) -> bool:
     """Whether a name ends as those of some format that Pillow decodes."""
-    suffix = _suffix(name)
+    suffix = suffix_of(name)
     return suffix in _USUAL_SUFFIXES or (suffix != "" and suffix not in _TEXT_SUFFIXES and suffix in _suffixes())
 
 
@@ -129,10 +129,6 @@ def _opened(path: Path) -> Iterator[Any]:
             if image.format in _NO_PIXELS:
                 raise ValueError(f"is in the {image.format} format, which Pillow cannot decode")
             yield image
-
-
-def _suffix(name: str) -> str:
-    return name[name.rfind(".") :].lower() if "." in name else ""
 
 
 @cache

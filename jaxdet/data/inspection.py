@@ -8,6 +8,8 @@ import numpy as np
 
 from jaxdet._arrays.numerics import count
 from jaxdet.data.dataset import Dataset
+from jaxdet.data.faults import picture_refusals
+from jaxdet.data.letterbox import per_corner
 from jaxdet.structures.assignment import Matcher
 from jaxdet.structures.candidates import Anchors, Candidates
 from jaxdet.structures.ragged import slots_for
@@ -18,7 +20,7 @@ _PERCENTILES = {"min": 0, "p5": 5, "p25": 25, "median": 50, "p75": 75, "p95": 95
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
-    """Counts of images, objects and classes; sizes as the root of the area, in pixels; and faults by file."""
+    """The format and splits; counts; sizes as the root of the area, in pixels; and faults by file."""
     labels = np.concatenate([np.zeros(0, int), *(sample.labels for sample in dataset.samples)])
     classes = dict.fromkeys(dataset.class_names, 0)
     for name, objects in zip(dataset.class_names, np.bincount(labels, minlength=len(dataset.class_names)), strict=True):
@@ -28,13 +30,30 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         faults.setdefault(str(fault.file), []).append(fault.problem)
     sides = np.sqrt(np.concatenate([np.zeros(0), *(sample.box_area for sample in dataset.samples if sample.size)]))
     return {
+        "format": dataset.origin.format,
+        "splits": {name: part.images for name, part in dataset.origin.splits.items()},
         "images": len(dataset),
+        "images_with_no_label_file": sum(sample.source == sample.image for sample in dataset.samples),
         "objects": len(labels),
         "classes": classes,
         "most_in_an_image": max((len(sample.labels) for sample in dataset.samples), default=0),
         "sizes": {name: round(float(np.percentile(sides, at)), 1) for name, at in _PERCENTILES.items() if len(sides)},
         "faults": faults,
     }
+
+
+def obstacles(dataset: Dataset) -> list[str]:
+    """All that would stop training on these labels. Every picture is decoded."""
+    has_pictures = any(sample.image for sample in dataset.samples)
+    found = list(picture_refusals(dataset.samples if has_pictures else dataset.samples[:1]))
+    if len(dataset) < 2:
+        found.append("training needs 2 images or more, so that one can be held out")
+    with_objects = {str(one.source) for one in dataset.samples if ((one.box_area > 0) & ~one.crowd).any()}
+    if not with_objects:
+        return [*found, "there are no objects to train on"]
+    read = {str(one.source) for one in dataset.samples}
+    parts = {name: part.sources for name, part in dataset.origin.splits.items() if part.sources <= read}
+    return found + [f"split {name!r} has no objects" for name, own in parts.items() if own.isdisjoint(with_objects)]
 
 
 def unmatched_share(
@@ -58,6 +77,6 @@ def unmatched_share(
         some = dataset.subset(range(start, min(start + _IMAGES_AT_ONCE, len(dataset))))
         zoom = np.divide(image_size, [sample.size or (1, 1) for sample in some.samples])
         zoom = zoom.min(1, keepdims=True).repeat(2, 1) if letterbox else zoom
-        truth = some.truth.replace(boxes=some.truth.boxes * np.tile(zoom[:, None, ::-1], 2))
+        truth = some.truth.replace(boxes=some.truth.boxes * per_corner(zoom))
         lost, objects = lost + int(unmatched(jax.tree.map(padded, truth))), objects + int(truth.countable.sum())
     return lost / objects if objects else math.nan

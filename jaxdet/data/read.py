@@ -1,15 +1,16 @@
 """The entry point for data sets on disk."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
 from jaxdet.data.dataset import Dataset
-from jaxdet.data.errors import DataError, reading
-from jaxdet.data.files import files_in, subfolder
-from jaxdet.data.images import pictures_under
-from jaxdet.data.voc import read_voc
-from jaxdet.data.yolo import description_in, read_yolo
+from jaxdet.data.errors import DataError
+from jaxdet.data.finding.survey import Survey
+from jaxdet.data.letterbox import per_corner
+from jaxdet.data.sample import Sample
+from jaxdet.structures.tables import areas
 
 
 def read_dataset(
@@ -20,11 +21,11 @@ def read_dataset(
     image_sizes: Mapping[str, tuple[int, int]] | None = None,
     images: str | PathLike[str] | None = None,
 ) -> Dataset:
-    """Read COCO, VOC or YOLO labels. docs/data.md describes the layouts.
+    """Read COCO, VOC or YOLO labels. docs/data.md describes the layouts. `faults` names whatever was not used.
 
     Args:
         path: a folder, a COCO JSON file, or a YOLO `data.yaml` or names file.
-        split: such as `"trainval"`. By default, every image.
+        split: such as `"trainval"`, in any letter case. By default, every image.
         classes: the names, in label order. By default, the order of their ids or, for VOC, sorted.
         image_sizes: name → `(height, width)`, for YOLO labels whose pictures are absent.
         images: the folder of the pictures, if they are not near the labels.
@@ -32,26 +33,38 @@ def read_dataset(
     Raises:
         DataError: naming the file and the place that cannot be read.
     """
-    dataset = _read(Path(path).expanduser(), split, image_sizes or {})
-    if images is not None:
-        by_name = {path.stem: path for path in pictures_under([images])[0]}
-        samples = tuple(sample._replace(image=by_name.get(sample.name)) for sample in dataset.samples)
-        dataset = Dataset(dataset.class_names, samples, dataset.category_ids)
+    dataset, refusals = read_what_can_be(path, split=split, images=images)
+    raise_first(refusals)
+    if image_sizes:
+        dataset = dataclasses.replace(dataset, samples=tuple(_sized(one, image_sizes) for one in dataset.samples))
     return dataset if classes is None else dataset.with_classes(classes)
 
 
-def _read(path: Path, split: str | None, image_sizes: Mapping[str, tuple[int, int]]) -> Dataset:
-    with reading(path):
-        path.stat()
-    if path.is_dir() and files_in(subfolder(path, "Annotations"), {".xml"}):
-        return read_voc(path, split)
-    description = description_in(path) if path.is_dir() else path
-    if description and description.suffix.lower() in (".yaml", ".yml", ".names", ".labels", ".txt"):
-        return read_yolo(description, split, image_sizes)
-    from jaxdet.data.coco import coco_files, read_coco  # It needs the `train` extra to load.
+def read_what_can_be(
+    path: str | PathLike[str], *, split: str | None, images: str | PathLike[str] | None
+) -> tuple[Dataset, list[str]]:
+    """The images whose labels are sound, and why the others are not."""
+    from jaxdet.data.finding.choice import layout_of  # It needs the `train` extra to load.
 
-    if coco_files(path) if path.is_dir() else path.suffix.lower() == ".json":
-        return read_coco(path, split)
-    raise DataError(
-        f"{path}: expected COCO's JSON, a folder of VOC's XML, or a YOLO folder with data.yaml or a names file"
+    layout = layout_of(Survey(Path(path).expanduser(), None if images is None else Path(images).expanduser()), split)
+    layout.arrange()
+    dataset = layout.read(layout.chosen())
+    origin = dataclasses.replace(
+        dataset.origin, format=layout.format, splits=layout.parts(), faults=tuple(layout.faults())
     )
+    return dataclasses.replace(dataset, origin=origin), layout.refusals
+
+
+def raise_first(refusals: Sequence[str]) -> None:
+    """Raise the first of them as a `DataError`, if there are any."""
+    if refusals:
+        more = f" (and {len(refusals) - 1:,} more, which `jaxdet inspect` lists)" if len(refusals) > 1 else ""
+        raise DataError(refusals[0] + more)
+
+
+def _sized(sample: Sample, sizes: Mapping[str, tuple[int, int]]) -> Sample:
+    """From fractions to pixels, if that is still to do."""
+    if sample.size is not None or sample.name not in sizes:
+        return sample
+    boxes = sample.boxes * per_corner(sizes[sample.name])
+    return sample._replace(size=tuple(sizes[sample.name]), boxes=boxes, box_area=areas(boxes), area=areas(boxes))

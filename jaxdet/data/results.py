@@ -1,58 +1,112 @@
 """Detections on disk. They meet a data set's images and classes by id or by name, never by position."""
 
-import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import os
+import warnings
+from collections import Counter
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxdet.data.dataset import Dataset
-from jaxdet.data.errors import DataError, reading
-from jaxdet.data.files import MAX_LARGE_FILE, files_in, image_name, lines_of, number, subfolder
-from jaxdet.data.yolo import description_in, is_about_an_image, layout_of, read_rows
+from jaxdet.data.descriptions import Description
+from jaxdet.data.errors import DataError, Fault
+from jaxdet.data.finding.classes import described, nearest_descriptions
+from jaxdet.data.finding.results import result_files
+from jaxdet.data.finding.survey import Survey
+from jaxdet.data.joining import ClassesBy, ClassJoin, ImageJoin, ImagesBy, Keys
+from jaxdet.data.letterbox import per_corner
+from jaxdet.data.voc import devkit_class, parse_devkit
+from jaxdet.data.yolo import parse_rows
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.tables import DetectionTable, areas, tables
 from jaxdet.structures.truth import GroundTruth
 
-_DEVKIT_NAME = re.compile(r"(?:.*_)?det_[^_]+_(.+)")
+
+class _Results(NamedTuple):
+    """As parsed. `area` is `None` unless the file gives sides, and `by_name` is for files whose ids are their own."""
+
+    images: Keys
+    classes: Keys
+    boxes: NDArray[np.float64]
+    score: NDArray[np.float64]
+    area: NDArray[np.float64] | None = None
+    by_name: bool = False
 
 
 def read_detections(
-    path: str | PathLike[str], dataset: Dataset, *, classes: Sequence[str] | None = None
+    path: str | PathLike[str],
+    dataset: Dataset,
+    *,
+    classes: Sequence[str] | None = None,
+    images_by: ImagesBy | None = None,
+    classes_by: ClassesBy | None = None,
 ) -> DetectionTable:
-    """Read a COCO results file, the VOC devkit's result files, or a folder of YOLO predictions, for `evaluate`.
+    """Read COCO results, the VOC devkit's result files, or a folder of YOLO predictions, for `evaluate`.
+
+    A file of results in the folder that goes unused is named in a warning.
 
     Args:
         path: a JSON file; a folder of `comp4_det_test_CLASS.txt` files, or one; or a folder of `IMAGE.txt` files.
         dataset: the truth.
-        classes: for YOLO predictions, the names of their class numbers. By default those of a names file among them, or
+        classes: the names of the results' class numbers. By default those of a names file among YOLO predictions, or
             of the truth if it is YOLO's too.
+        images_by: `"id"` or `"name"`, the key to trust where a result's disagree.
+        classes_by: the same for classes; or `"from-0"` or `"from-1"`, if the numbers count along the list of classes.
 
     Raises:
-        DataError: naming the file, the place, and any image or class that the truth lacks.
+        DataError: naming the file, the place, and any image or class that the truth lacks or that is in doubt.
     """
+    if isinstance(classes, str):
+        raise ValueError(f"classes: expected a list of names, got {classes!r}")
     path = Path(path).expanduser()
+    description = None if classes is None else Description(path, dict(enumerate(classes)))
+    table, faults = read_results(path, dataset, description, images_by, classes_by)
+    if faults:
+        warnings.warn(f"{faults[0]}" + f", and so are {len(faults) - 1:,} more" * (len(faults) > 1), stacklevel=2)
+    return table
+
+
+def read_results(
+    path: Path,
+    dataset: Dataset,
+    description: Description | None,
+    images_by: ImagesBy | None,
+    classes_by: ClassesBy | None,
+) -> tuple[DetectionTable, list[Fault]]:
+    """`read_detections`, and the files that it did not use."""
+    for name, value, choices in ("images_by", images_by, ImagesBy), ("classes_by", classes_by, ClassesBy):
+        if value not in (None, *get_args(choices)):
+            raise ValueError(f"{name}: expected one of {', '.join(map(repr, get_args(choices)))}, got {value!r}")
     dataset.check_sizes()
-    if path.suffix.lower() == ".json":
-        return _read_coco(path, dataset)
-    files = files_in(subfolder(path, "labels"), {".txt"}) if path.is_dir() else [path]
-    if not (files := list(filter(is_about_an_image, files))):
-        raise DataError(f"{path}: holds no .txt files of detections")
-    image_of, label_of = _image_finder(dataset), _class_finder(dataset)
-    if any(_DEVKIT_NAME.fullmatch(file.stem) for file in files) or all(
-        file.stem in dataset.class_names for file in files
-    ):
-        return DetectionTable.joined([_read_devkit(file, image_of, label_of) for file in files])
-    with reading(path):
-        labels = _yolo_labels(path, dataset, classes, label_of)
-    return DetectionTable.joined([_read_yolo(file, dataset, image_of, labels) for file in files])
+    survey = Survey(path)
+    kind, files = result_files(survey, dataset)
+    survey.use(files)
+    if kind == "yolo":
+        survey.use(among := nearest_descriptions(survey))
+        description = description or (described(among, survey) if among else None)
+        keypoint_values = (description and description.keypoint_values) or dataset.origin.keypoint_values
+        results = _yolo(files, survey, keypoint_values)
+    else:
+        results = _coco(files[0]) if kind == "coco" else _devkit(files)
+    join = ImageJoin(dataset, results.images, images_by or ("name" if results.by_name else None))
+    image, boxes = join.places(), results.boxes
+    origin: Literal["rows", "ultralytics", "other"] = "ultralytics" if join.may_be_by_ultralytics() else "other"
+    if kind == "yolo":
+        origin, boxes = "rows", _in_pixels(boxes, image, dataset)
+    classes_by = classes_by or ("name" if results.by_name else None)
+    names = description.names if description else None
+    label = ClassJoin(dataset, results.classes, classes_by, image, names, origin).labels()
+    table = DetectionTable(image, label, boxes, areas(boxes) if results.area is None else results.area, results.score)
+    survey.use(sample.source for sample in dataset.samples if survey.is_folder)
+    return table, survey.unused(pictures=False)
 
 
 def write_coco_results(path: str | PathLike[str], detections: Detections | DetectionTable, dataset: Dataset) -> None:
-    """Write a new COCO results file, with the data set's own ids. Where it has none, images go by name.
+    """Write a new COCO results file, with the data set's own ids and names. Where it has no ids, images go by name.
 
     Args:
         path: a file that does not exist yet.
@@ -67,122 +121,88 @@ def write_coco_results(path: str | PathLike[str], detections: Detections | Detec
         detections = tables(detections, GroundTruth(detections.boxes, detections.labels, detections.mask))[0]
     if detections.label.max(initial=-1) >= len(dataset.class_names):
         raise ValueError(f"detections.labels: expected 0..{len(dataset.class_names) - 1}, got {detections.label.max()}")
-    ids = [sample.name if sample.id is None else sample.id for sample in dataset.samples]
+    images, categories = _image_keys(dataset), dataset.category_ids
     boxes = np.c_[detections.boxes[:, :2], np.diff(detections.boxes.reshape(-1, 2, 2), axis=1)[:, 0]]
-    categories = dataset.category_ids
     rows = zip(
         *(column.tolist() for column in (detections.image, boxes, detections.score, detections.label)), strict=True
     )
     results = [
-        Result(ids[i], Box(*box), score, categories[c] if categories else c, dataset.class_names[c])
+        Result(images[i][0], Box(*box), score, categories[c] if categories else c, dataset.class_names[c], images[i][1])
         for i, box, score, c in rows
     ]
     with Path(path).open("xb") as file:
         file.write(encode(results))
 
 
-def _finder(kind: str, keys: Iterable[tuple[Hashable, int]]) -> Callable[[Hashable], int]:
-    places: dict[Hashable, set[int]] = {}
-    for key, place in keys:
-        places.setdefault(key, set()).add(place)
-
-    def find(key: Hashable) -> int:
-        if len(found := places.get(key, ())) != 1:
-            raise ValueError(f"the truth has {'more than one' if found else 'no'} {kind} {key!r}")
-        return next(iter(found))
-
-    return find
-
-
-def _image_finder(dataset: Dataset) -> Callable[[Any], int]:
-    """By id if there is such an id, and else by name. Where there are no ids, 42 finds the name 000042."""
-    ids = {sample.id: place for place, sample in enumerate(dataset.samples) if sample.id is not None}
-    keys: list[tuple[Hashable, int]] = [(sample.name, place) for place, sample in enumerate(dataset.samples)]
-    names = {name for name, _ in keys}
-    keys += [(str(own), place) for own, place in ids.items() if str(own) not in names]
-    keys += [
-        (int(sample.name), place) for place, sample in enumerate(dataset.samples) if not ids and sample.name.isdecimal()
-    ]
-    find = _finder("image", keys + [(own, place) for own, place in ids.items() if isinstance(own, int)])
-
-    def place_of(key: int | str) -> int:
-        if key in ids:
-            return ids[key]
-        return find(key if isinstance(key, int) or key in names else image_name(key))
-
-    return place_of
+def _image_keys(dataset: Dataset) -> list[tuple[int | str, str | None]]:
+    """Each image's id and file name. The name has as many folders as it takes to tell the pictures apart."""
+    paths = [os.path.abspath(sample.image or sample.source) for sample in dataset.samples]  # noqa: PTH100
+    shared = os.path.commonpath([os.path.dirname(path) for path in paths]) if paths else ""  # noqa: PTH120
+    uses = Counter(sample.name for sample in dataset.samples)
+    keys: list[tuple[int | str, str | None]] = []
+    for sample, path in zip(dataset.samples, paths, strict=True):
+        way = path[len(shared) :].replace(os.sep, "/").lstrip("/")
+        if sample.id is None:
+            keys.append((sample.name if uses[sample.name] == 1 else way, way if sample.image else None))
+        else:
+            keys.append((sample.id, way if sample.image else sample.file_name or None))
+    return keys
 
 
-def _class_finder(dataset: Dataset) -> Callable[[Hashable], int]:
-    keys: list[tuple[Hashable, int]] = [(name, label) for label, name in enumerate(dataset.class_names)]
-    return _finder("class", keys + [(own, label) for label, own in enumerate(dataset.category_ids or ())])
+def _coco(path: Path) -> _Results:
+    from jaxdet.data.coco import corners_of, parse_results
+
+    def where(row: int) -> str:
+        return f"{path}: result {row + 1}"
+
+    results, is_whole = parse_results(path)
+    if np.isnan(score := np.array([one.score for one in results], float)).any():
+        raise DataError(f"{where(int(np.isnan(score).argmax()))}: the score is not a number")
+    images = Keys.of([one.image_id for one in results], [one.file_name for one in results], where)
+    classes = Keys.of([one.category_id for one in results], [one.category_name for one in results], where)
+    boxes, area = corners_of([one.bbox for one in results])
+    by_name = is_whole and all(name for _, name in images.distinct + classes.distinct)
+    return _Results(images, classes, boxes, score, area, by_name)
 
 
-def _looked_up(keys: list, find: Callable[[Any], int]) -> NDArray[np.int64]:
-    places = {}
-    for key in dict.fromkeys(keys):
-        try:
-            places[key] = find(key)
-        except ValueError as error:
-            raise ValueError(f"result {keys.index(key) + 1}: {error}") from None
-    return np.fromiter(map(places.__getitem__, keys), np.int64, len(keys))
+def _devkit(files: list[Path]) -> _Results:
+    rows = [(file, *row) for file in files for row in parse_devkit(file)]
+
+    def where(row: int) -> str:
+        return f"{rows[row][0]}: line {rows[row][1]}"
+
+    names = {file: devkit_class(file) for file in files}
+    if len(set(names.values())) < len(files):
+        firsts: dict[tuple[str, str], Path] = {}
+        for file, _, image, _ in rows:
+            if (first := firsts.setdefault((names[file], image), file)) != file:
+                raise DataError(f"{first} and {file} both have results for image {image!r}; give those of one run")
+    numbers = np.reshape([row[3] for row in rows], (-1, 5))
+    classes = Keys.of([None] * len(rows), [names[row[0]] for row in rows], where)
+    return _Results(Keys.of([row[2] for row in rows], None, where), classes, numbers[:, 1:], numbers[:, 0])
 
 
-def _read_coco(path: Path, dataset: Dataset) -> DetectionTable:
-    from jaxdet.data.coco import Result, corners_of, decode
+def _yolo(files: list[Path], survey: Survey, keypoint_values: int) -> _Results:
+    """An image's id is its file's path from the folder, with no suffix."""
+    by_file = {file: parse_rows(file, scored=True, keypoint_values=keypoint_values) for file in files}
+    rows = [row for own in by_file.values() for row in own]
+    owner = np.repeat(np.arange(len(files)), list(map(len, by_file.values())))
 
-    results = decode(path, list[Result])
-    images = [one.image_id for one in results]
-    classes = [one.category_id if one.category_name is None else one.category_name for one in results]
-    with reading(path):
-        if dataset.category_ids is None and not all(isinstance(own, str) for own in classes):
-            raise ValueError("the truth's classes have no ids to join by, so each result needs a category_name")
-        image, label = _looked_up(images, _image_finder(dataset)), _looked_up(classes, _class_finder(dataset))
-        if np.isnan(score := np.array([one.score for one in results], float)).any():
-            raise ValueError(f"result {np.isnan(score).argmax() + 1}: the score is not a number")
-    return DetectionTable(image, label, *corners_of([one.bbox for one in results]), score)
+    def where(row: int) -> str:
+        return f"{files[owner[row]]}: line {rows[row].line}"
 
-
-def _read_devkit(path: Path, image_of: Callable[[Any], int], label_of: Callable[[Any], int]) -> DetectionTable:
-    lines, images, rows = lines_of(path, MAX_LARGE_FILE), [], []
-    with reading(path):
-        label = label_of(match[1] if (match := _DEVKIT_NAME.fullmatch(path.stem)) else path.stem)
-        for line_number, line in lines:
-            try:
-                name, *fields = line.rsplit(maxsplit=5)
-                if len(fields) != 5:
-                    raise ValueError(f"expected image, score, x1, y1, x2 and y2; got {line!r}")
-                images.append(image_of(name))
-                rows.append(list(map(number, fields)))
-            except ValueError as error:
-                raise ValueError(f"line {line_number}: {error}") from None
-    table = np.reshape(rows, (-1, 5))
-    return _table(images, [label] * len(rows), table[:, 1:], table[:, 0])
+    ids = ["/".join(survey.inside(file))[: -len(file.suffix) or None] for file in files]
+    images = Keys.of([ids[place] for place in owner.tolist()], None, where)
+    classes = Keys.of([row.number for row in rows], None, where)
+    boxes = np.reshape([row.corners for row in rows], (-1, 4))
+    return _Results(images, classes, boxes, np.array([row.score for row in rows], float))
 
 
-def _yolo_labels(
-    path: Path, dataset: Dataset, classes: Sequence[str] | None, label_of: Callable[[Any], int]
-) -> dict[int, int]:
-    """From the predictions' class numbers to labels. A class that the truth lacks is an error only if it is used."""
-    if classes is not None:
-        names = dict(enumerate(classes))
-    elif path.is_dir() and (description := description_in(path)):
-        names = layout_of(description).names
-    elif dataset.category_ids and all(sample.id is None for sample in dataset.samples):
-        return {key: label for label, key in enumerate(dataset.category_ids)}
-    else:
-        raise ValueError("YOLO predictions number their classes; put their names in a classes.txt among them")
-    return {key: label_of(name) for key, name in names.items() if name in dataset.class_names}
-
-
-def _read_yolo(path: Path, dataset: Dataset, image_of: Callable[[Any], int], labels: dict[int, int]) -> DetectionTable:
-    with reading(path):
-        image = image_of(path.stem)
-    own, boxes, scores = read_rows(path, labels, dataset.samples[image].size, scored=True)
-    return _table([image] * len(own), own, np.reshape(boxes, (-1, 4)), scores)
-
-
-def _table(images: list[int], labels: list[int], boxes: NDArray, scores: Any) -> DetectionTable:
-    return DetectionTable(
-        np.array(images, np.int64), np.array(labels, np.int64), boxes, areas(boxes), np.array(scores, float)
-    )
+def _in_pixels(fractions: NDArray, image: NDArray, dataset: Dataset) -> NDArray[np.float64]:
+    sizes = np.reshape([sample.size for sample in dataset.samples], (-1, 2))[image]
+    for place in image[(sizes <= 0).any(1)]:
+        sample = dataset.samples[place]
+        raise DataError(
+            f"{sample.source}: gives no size for image {sample.name!r}, which YOLO's rows need; see --images"
+        )
+    return fractions * per_corner(sizes)[:, 0]

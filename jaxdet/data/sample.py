@@ -25,6 +25,7 @@ class Sample(NamedTuple):
         boxes: `[m, 4]`, float64, as written.
         labels: `[m]`, and so `box_area`, `crowd`, `difficult` and `area`, as in `ObjectTable`.
         id: its id in a COCO file.
+        file_name: its path in a COCO file.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Sample(NamedTuple):
     difficult: NDArray[np.bool_]
     area: NDArray[np.float64]
     id: int | str | None = None
+    file_name: str = ""
 
     @classmethod
     def of(
@@ -75,7 +77,8 @@ def padded_truth(samples: Sequence[Sample], slots: int) -> Any:
 def picture_of(sample: Sample) -> Path:
     """The image's file, which must exist and have the size at which it was labelled."""
     if sample.image is None:
-        raise DataError(f"{sample.source}: found no picture for image {sample.name!r}")
+        name = sample.file_name or sample.name
+        raise DataError(f"{sample.source}: found no picture for image {name!r}; --images DIR says where they are")
     if (actual := size_of_file(sample.image)) != sample.size:
         labelled, stored = (f"{width}×{height}" for height, width in (sample.size, actual))
         raise DataError(f"{sample.source}: labelled at {labelled}, but {sample.image.name} is {stored}")

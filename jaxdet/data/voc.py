@@ -1,90 +1,93 @@
-"""PASCAL VOC folders."""
+"""PASCAL VOC's files: an image's XML, and the devkit's results for a class."""
 
-from pathlib import Path, PureWindowsPath
+import re
+from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
 from jaxdet._extras import needs_extra
-from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError, reading
-from jaxdet.data.files import SUFFIXES, checked, files_in, image_name, lines_of, number, subfolder
-from jaxdet.data.images import image_size
-from jaxdet.data.sample import Sample
+from jaxdet.data.files import MAX_LARGE_FILE, checked, lines_of, number
+from jaxdet.data.foreign import refuse_foreign
 
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
+_DEVKIT_NAME = re.compile(r"(?:.*_)?det_[^_]+_(.+)")
 
 
-class _Object(NamedTuple):
+class Object(NamedTuple):
     name: str
     box: list[float]
     difficult: bool
 
 
-class _Annotation(NamedTuple):
-    path: Path
-    image: Path | None
+class Annotation(NamedTuple):
+    """One XML file. A side that it does not give is 0."""
+
+    filename: str
     size: tuple[int, int]
-    objects: list[_Object]
+    objects: list[Object]
 
 
-def read_voc(root: Path, split: str | None) -> Dataset:
-    """Read `Annotations/`, `JPEGImages/` and `ImageSets/Main/`, or one folder with XML files beside their pictures."""
-    paths = {path.stem: path for path in files_in(subfolder(root, "Annotations"), {".xml"})}
-    names = list(paths) if split is None else _split(root, split, paths)
-    pictures = files_in(subfolder(root, "JPEGImages", "images"), SUFFIXES)
-    by_name = {key: path for path in pictures for key in (path.stem, path.name)}
-    # Classes come from every file, so that all splits number them alike.
-    read = {name: _annotation(path, by_name) for name, path in paths.items()}
-    classes = sorted({one.name for annotation in read.values() for one in annotation.objects})
-    labels = {name: label for label, name in enumerate(classes)}
-    return Dataset(tuple(classes), tuple(_sample(name, read[name], labels) for name in names))
+def is_voc(path: Path) -> bool:
+    """Whether an XML file is VOC's, or is too damaged to tell."""
+    try:
+        return _root(path).tag == "annotation"
+    except DataError:
+        return True
 
 
-def _split(root: Path, split: str, annotations: dict[str, Path]) -> list[str]:
-    folder = subfolder(subfolder(root, "ImageSets"), "Main")
-    lists = {path.stem: path for path in files_in(folder, {".txt"})}
-    if split not in lists:
-        known = ", ".join(sorted(lists, key=len)[:8]) or "none"
-        raise DataError(f"{folder}: has no list for split {split!r}; it has {known}")
-    names = []
-    for line_number, line in lines_of(lists[split]):
-        names.append(line if line in annotations else image_name(line))
-        if names[-1] not in annotations:
-            raise DataError(f"{lists[split]}: line {line_number}: {line!r} has no annotation file")
-    return list(dict.fromkeys(names))
+def parse_voc(path: Path) -> Annotation:
+    """An image's XML file."""
+    root = _root(path)
+    with reading(path):
+        if root.tag != "annotation":
+            refuse_foreign([path])
+            raise ValueError(f"expected <annotation>, got <{root.tag}>")
+        height, width = (round(_number(root, f"size/{side}", "0")) for side in ("height", "width"))
+        objects = []
+        for place, element in enumerate(root.findall("object"), 1):
+            try:
+                objects.append(_object(element))
+            except ValueError as error:
+                raise ValueError(f"object {place}: {error}") from None
+    return Annotation(_text(root, "filename"), (height, width), objects)
 
 
-def _annotation(path: Path, pictures: dict[str, Path]) -> _Annotation:
+def devkit_class(path: Path) -> str:
+    """The class that a devkit file is named for: `comp4_det_test_CLASS.txt`, or just `CLASS.txt`."""
+    return match[1] if (match := _DEVKIT_NAME.fullmatch(path.stem)) else path.stem
+
+
+def parse_devkit(path: Path) -> list[tuple[int, str, list[float]]]:
+    """Each row's line number, image, and its score and corners."""
+    rows = []
+    for line_number, line in lines_of(path, MAX_LARGE_FILE):
+        try:
+            image, *fields = line.rsplit(maxsplit=5)
+            if len(fields) != 5:
+                raise ValueError(f"expected image, score, x1, y1, x2 and y2, with spaces between; got {line!r}")
+            rows.append((line_number, image, list(map(number, fields))))
+        except ValueError as error:
+            raise DataError(f"{path}: line {line_number}: {error}") from None
+    return rows
+
+
+def _root(path: Path) -> Element:
     with needs_extra("train"):
         from defusedxml.ElementTree import parse
 
     with reading(path, ParseError, LookupError):
-        root = parse(checked(path)).getroot()
-        if root.tag != "annotation":
-            raise ValueError(f"expected <annotation>, got <{root.tag}>")
-        # The file's own name comes first: <filename> is often stale after a renaming.
-        written = pictures.get(PureWindowsPath(_text(root, "filename")).name)
-        image = written if written and written.stem == path.stem else pictures.get(path.stem, written)
-        height, width = (round(_number(root, f"size/{side}", "0")) for side in ("height", "width"))
-        if min(height, width) <= 0:
-            if image is None:
-                raise ValueError("gives no image size, and there is no picture to take it from")
-            height, width = image_size(image)
-        objects = []
-        for place, element in enumerate(root.findall("object"), 1):
-            with reading(f"object {place}"):
-                objects.append(_object(element))
-    return _Annotation(path, image, (height, width), objects)
+        return parse(checked(path)).getroot()
 
 
-def _object(element: Element) -> _Object:
+def _object(element: Element) -> Object:
     name, difficult = _text(element, "name"), _text(element, "difficult")
     if not name:
         raise ValueError("has no <name>")
     if difficult.lower() not in _FLAGS:
         raise ValueError(f"<difficult> is {difficult!r}, expected 0 or 1")
     box = [_number(element, f"bndbox/{edge}") for edge in ("xmin", "ymin", "xmax", "ymax")]
-    return _Object(name, box, _FLAGS[difficult.lower()])
+    return Object(name, box, _FLAGS[difficult.lower()])
 
 
 def _text(element: Element, tag: str) -> str:
@@ -92,11 +95,7 @@ def _text(element: Element, tag: str) -> str:
 
 
 def _number(element: Element, tag: str, default: str = "") -> float:
-    with reading(f"<{tag}>"):
+    try:
         return number(_text(element, tag) or default)
-
-
-def _sample(name: str, annotation: _Annotation, labels: dict[str, int]) -> Sample:
-    path, image, size, objects = annotation
-    boxes, difficult = [one.box for one in objects], [one.difficult for one in objects]
-    return Sample.of(name, path, image, size, boxes, [labels[one.name] for one in objects], difficult=difficult)
+    except ValueError as error:
+        raise ValueError(f"<{tag}>: {error}") from None

@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import jaxdet
 from jaxdet import DataError, read_dataset, read_detections
+from tests.data.folders import write
 from tests.helpers import close
 from tests.voc_folders import write_voc
 
@@ -26,13 +26,6 @@ SAVES = [
     lambda text: (text.replace("\n", " \r\n") + "\r\n\r\n").encode("utf-8-sig"),
     lambda text: text.replace("\n", "\r").rstrip().encode(),
 ]
-
-
-def write(root, files, save=SAVES[0]):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (60, 40)).save(root / name, "PNG") if text is None else (root / name).write_bytes(save(text))
-    return root
 
 
 def contents(dataset):

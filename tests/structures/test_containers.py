@@ -42,6 +42,25 @@ def test_bad_lists_are_refused(boxes, labels, options, message):
         GroundTruth.from_lists(boxes, labels, **options)
 
 
+def test_containers_are_indexed_by_image():
+    truth = GroundTruth.from_lists([[A, B], [D], []], [[2, 0], [1], []], crowd=[[0, 1], [0], []])
+    assert (truth[1].boxes.tolist(), truth[0].crowd.tolist(), truth[1].area) == ([D, [0] * 4], [False, True], None)
+    assert truth[np.array([True, False, True])].mask.sum(1).tolist() == truth[..., ::2].mask.sum(1).tolist() == [2, 0]
+    assert [int(one.mask.sum()) for one in jax.device_put(truth)] == [2, 1, 0]
+    assert jax.jit(lambda image: truth[image].labels)(1).tolist() == [1, 0]
+    for index in 3, (0, 0):
+        with pytest.raises(IndexError):
+            jax.device_put(truth)[index]
+
+
+def test_fields_that_images_share_are_indexed_too():
+    detections = jaxdet.Detections(
+        np.array([A]), np.array([[0.9], [0.8]]), np.array([[3]]), np.ones(1, bool), truncated=np.array([False, True])
+    )
+    one = detections[-1]
+    assert (one.boxes.tolist(), one.scores.tolist(), one.labels.tolist(), one.truncated) == ([A], [0.8], [3], True)
+
+
 def test_containers_are_frozen():
     with pytest.raises(dataclasses.FrozenInstanceError):
         one_image([A]).mask = None
