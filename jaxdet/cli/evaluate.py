@@ -17,7 +17,8 @@ from jaxdet.data.errors import abridged
 from jaxdet.data.faults import first_alike, label_faults
 from jaxdet.data.finding.classes import described
 from jaxdet.data.finding.survey import Survey
-from jaxdet.data.joining import ClassesBy, ImagesBy
+from jaxdet.data.joining.classes import ClassesBy
+from jaxdet.data.joining.images import ImagesBy
 from jaxdet.data.read import read_dataset
 from jaxdet.data.results import read_results
 from jaxdet.metrics.coco import Coco

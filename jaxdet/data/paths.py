@@ -11,6 +11,7 @@ Parts = tuple[str, ...]
 
 PICTURE_FOLDERS = "jpegimages", "images", "image", "imgs", "img", "data"
 LABEL_FOLDERS = "annotations", "annotation", "annots", "anns", "labels", "xmls", "xml"
+_SIDES = frozenset(PICTURE_FOLDERS + LABEL_FOLDERS)
 
 
 def parts_of(written: str) -> Parts:
@@ -38,7 +39,7 @@ def image_name(written: str) -> str:
 
 def telling(folders: Iterable[str]) -> Parts:
     """The folders that say which images lie in them, and not just that they are pictures or labels."""
-    return tuple(name for name in folders if name.lower() not in PICTURE_FOLDERS + LABEL_FOLDERS)
+    return tuple(name for name in folders if name.lower() not in _SIDES)
 
 
 class Tails(Generic[T]):

@@ -1,12 +1,13 @@
 """Detections on disk. They meet a data set's images and classes by id or by name, never by position."""
 
+import itertools
 import os
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,9 @@ from jaxdet.data.errors import DataError, Fault
 from jaxdet.data.finding.classes import described, nearest_descriptions
 from jaxdet.data.finding.results import result_files
 from jaxdet.data.finding.survey import Survey
-from jaxdet.data.joining import ClassesBy, ClassJoin, ImageJoin, ImagesBy, Keys
+from jaxdet.data.joining.classes import ClassesBy, ClassJoin, Writer
+from jaxdet.data.joining.images import ImageJoin, ImagesBy
+from jaxdet.data.joining.keys import Keys
 from jaxdet.data.letterbox import per_corner
 from jaxdet.data.voc import devkit_class, parse_devkit
 from jaxdet.data.yolo import parse_rows
@@ -94,12 +97,12 @@ def read_results(
         results = _coco(files[0]) if kind == "coco" else _devkit(files)
     join = ImageJoin(dataset, results.images, images_by or ("name" if results.by_name else None))
     image, boxes = join.places(), results.boxes
-    origin: Literal["rows", "ultralytics", "other"] = "ultralytics" if join.may_be_by_ultralytics() else "other"
+    writer: Writer = "ultralytics" if join.may_be_by_ultralytics() else "other"
     if kind == "yolo":
-        origin, boxes = "rows", _in_pixels(boxes, image, dataset)
+        writer, boxes = "rows", _in_pixels(boxes, image, dataset)
     classes_by = classes_by or ("name" if results.by_name else None)
     names = description.names if description else None
-    label = ClassJoin(dataset, results.classes, classes_by, image, names, origin).labels()
+    label = ClassJoin(dataset, results.classes, classes_by, image, names, writer).labels()
     table = DetectionTable(image, label, boxes, areas(boxes) if results.area is None else results.area, results.score)
     survey.use(sample.source for sample in dataset.samples if survey.is_folder)
     return table, survey.unused(pictures=False)
@@ -166,36 +169,42 @@ def _coco(path: Path) -> _Results:
 
 
 def _devkit(files: list[Path]) -> _Results:
-    rows = [(file, *row) for file in files for row in parse_devkit(file)]
-
-    def where(row: int) -> str:
-        return f"{rows[row][0]}: line {rows[row][1]}"
-
-    names = {file: devkit_class(file) for file in files}
-    if len(set(names.values())) < len(files):
-        firsts: dict[tuple[str, str], Path] = {}
-        for file, _, image, _ in rows:
-            if (first := firsts.setdefault((names[file], image), file)) != file:
+    lines, images, numbers = zip(*map(parse_devkit, files), strict=True)
+    names, where = list(map(devkit_class, files)), _in_lines(files, lines)
+    uses = Counter(names)
+    firsts: dict[tuple[str, str], Path] = {}
+    for file, name, own in zip(files, names, images, strict=True):
+        for image in dict.fromkeys(own) if uses[name] > 1 else ():
+            if (first := firsts.setdefault((name, image), file)) != file:
                 raise DataError(f"{first} and {file} both have results for image {image!r}; give those of one run")
-    numbers = np.reshape([row[3] for row in rows], (-1, 5))
-    classes = Keys.of([None] * len(rows), [names[row[0]] for row in rows], where)
-    return _Results(Keys.of([row[2] for row in rows], None, where), classes, numbers[:, 1:], numbers[:, 0])
+    classes = [name for name, own in zip(names, lines, strict=True) for _ in own]
+    table = np.concatenate(numbers).reshape(-1, 5)
+    image_keys = Keys.of([image for own in images for image in own], None, where)
+    return _Results(image_keys, Keys.of([None] * len(classes), classes, where), table[:, 1:], table[:, 0])
 
 
 def _yolo(files: list[Path], survey: Survey, keypoint_values: int) -> _Results:
     """An image's id is its file's path from the folder, with no suffix."""
-    by_file = {file: parse_rows(file, scored=True, keypoint_values=keypoint_values) for file in files}
-    rows = [row for own in by_file.values() for row in own]
-    owner = np.repeat(np.arange(len(files)), list(map(len, by_file.values())))
-
-    def where(row: int) -> str:
-        return f"{files[owner[row]]}: line {rows[row].line}"
-
-    ids = ["/".join(survey.inside(file))[: -len(file.suffix) or None] for file in files]
-    images = Keys.of([ids[place] for place in owner.tolist()], None, where)
+    by_file = [parse_rows(file, scored=True, keypoint_values=keypoint_values) for file in files]
+    rows, where = (
+        [row for own in by_file for row in own],
+        _in_lines(files, [[row.line for row in own] for own in by_file]),
+    )
+    ids = ["/".join((*survey.inside(file)[:-1], file.stem)) for file in files]
+    images = Keys.of([id for id, own in zip(ids, by_file, strict=True) for _ in own], None, where)
     classes = Keys.of([row.number for row in rows], None, where)
     boxes = np.reshape([row.corners for row in rows], (-1, 4))
     return _Results(images, classes, boxes, np.array([row.score for row in rows], float))
+
+
+def _in_lines(files: list[Path], lines: Sequence[list[int]]) -> Callable[[int], str]:
+    """From the number of a row, among those of all the files, to its place."""
+
+    def where(row: int) -> str:
+        places = ((file, line) for file, own in zip(files, lines, strict=True) for line in own)
+        return "{}: line {}".format(*next(itertools.islice(places, row, None)))
+
+    return where
 
 
 def _in_pixels(fractions: NDArray, image: NDArray, dataset: Dataset) -> NDArray[np.float64]:

@@ -58,18 +58,20 @@ def devkit_class(path: Path) -> str:
     return match[1] if (match := _DEVKIT_NAME.fullmatch(path.stem)) else path.stem
 
 
-def parse_devkit(path: Path) -> list[tuple[int, str, list[float]]]:
-    """Each row's line number, image, and its score and corners."""
-    rows = []
-    for line_number, line in lines_of(path, MAX_LARGE_FILE):
+def parse_devkit(path: Path) -> tuple[list[int], list[str], list[float]]:
+    """The rows' line numbers and images, and five numbers for each: its score and corners."""
+    lines, images = lines_of(path, MAX_LARGE_FILE), []
+    numbers: list[float] = []
+    for line_number, line in lines:
         try:
             image, *fields = line.rsplit(maxsplit=5)
             if len(fields) != 5:
                 raise ValueError(f"expected image, score, x1, y1, x2 and y2, with spaces between; got {line!r}")
-            rows.append((line_number, image, list(map(number, fields))))
+            images.append(image)
+            numbers += map(number, fields)
         except ValueError as error:
             raise DataError(f"{path}: line {line_number}: {error}") from None
-    return rows
+    return [line_number for line_number, _ in lines], images, numbers
 
 
 def _root(path: Path) -> Element:
