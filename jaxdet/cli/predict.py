@@ -63,8 +63,9 @@ def main(arguments: Sequence[str], started: float) -> None:
         found = list(predict(run, pictures, score_threshold=flags.score_threshold, max_detections=flags.max_detections))
         table = DetectionTable.joined([_table(image, own) for image, own in enumerate(found)])
         write_coco_results(folder / "detections.json", table, pictures)
-        for sample, own in zip(samples, found, strict=True) if flags.draw else ():
-            _draw(sample, own, run.class_names, folder / f"{sample.name}.png")
+        if flags.draw:
+            for sample, own, name in zip(samples, found, _drawing_names(samples), strict=True):
+                _draw(sample, own, run.class_names, folder / name)
         say(f"Wrote {len(table):,} detections in {len(samples):,} images to {folder}")
         for line in _cap_warnings(found, run.recipe):
             say(line)
@@ -88,22 +89,22 @@ def _passed_over(paths: list[Path]) -> Iterator[str]:
 def _opened(files: list[Path]) -> tuple[tuple[Sample, ...], list[str]]:
     """The pictures that can be decoded, and what is wrong with each of the others."""
     samples, damaged = [], []
-    for file, name in zip(files, _names(files), strict=True):
+    for file in files:
         try:
             check_picture(file)
-            samples.append(Sample.of(name, file, file, image_size(file)))
+            samples.append(Sample.of(file.stem, file, file, image_size(file)))
         except DataError as error:
             damaged.append(str(error))
     return tuple(samples), damaged
 
 
-def _names(files: list[Path]) -> list[str]:
-    """The files' stems or, if those do not tell them apart on every system, their paths from the folder of them all."""
-    if len({file.stem.casefold() for file in files}) == len(files):
-        return [file.stem for file in files]
-    paths = [file.parent.resolve() / file.name for file in files]
+def _drawing_names(samples: Sequence[Sample]) -> list[str]:
+    """From the pictures' names or, if those do not tell them apart on every system, from their paths."""
+    if len({sample.name.casefold() for sample in samples}) == len(samples):
+        return [f"{sample.name}.png" for sample in samples]
+    paths = [sample.image.parent.resolve() / sample.image.name for sample in samples]
     root = os.path.commonpath(paths)
-    return [path.relative_to(root).as_posix() for path in paths]
+    return [f"{path.relative_to(root)}.png" for path in paths]
 
 
 def _table(image: int, found: Detections) -> DetectionTable:
@@ -117,9 +118,8 @@ def _draw(sample: Sample, found: Detections, class_names: Sequence[str], path: P
     best = np.arange(len(found.scores)) < _DRAWN_BOXES
     shown = found.replace(boxes=letterbox_boxes(found.boxes, sample.size, frame), mask=best)
     path.parent.mkdir(parents=True, exist_ok=True)
-    plot_boxes(load_image(sample.image, tuple(fitted(sample.size, frame))), shown, class_names=class_names).savefig(
-        path
-    )
+    pixels = load_image(sample.image, tuple(fitted(sample.size, frame)))
+    plot_boxes(pixels, shown, class_names=class_names).savefig(path)
 
 
 def _cap_warnings(found: list[Detections], recipe: Recipe) -> Iterator[str]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxdet.data.dataset import Dataset
+from jaxdet.data.errors import abridged
+from jaxdet.train.census import Census, learnable
 from jaxdet.train.plan import Plan
 from jaxdet.train.recipe import USUAL_DETECTIONS, Recipe
 from jaxdet.train.recipes.proposed import Proposed
 from jaxdet.train.sources import HELD_OUT_SCENES, FileSource, SceneSource
-from jaxdet.train.survey import Survey, learnable
 
 _SHOWN = 10
 _LEAST_VISIBLE = 4  # In pixels.
@@ -23,14 +24,15 @@ def briefing(source: SceneSource | FileSource) -> Iterator[str]:
     else:
         counts = f"new synthetic scenes and evaluating on {HELD_OUT_SCENES:,} others"
     yield f"Training on {counts}, at {width}×{height}"
-    yield from _caps(source.plan.recipe, source.survey.fullest)
+    yield from _caps(source.plan.recipe, source.census.fullest)
     if isinstance(source, FileSource):
+        yield from _left_out(source.training, source.evaluation)
         yield from _unseen(source.plan, len(source.training))
-        yield from _warnings(list(_doubtful_classes(source.training, source.evaluation, source.survey)), "like these")
+        yield from _warnings(list(_doubtful_classes(source.training, source.evaluation, source.census)), "like these")
         copies = [f"{copy} is held out, but is a copy of {trained_on}" for copy, trained_on in source.split.copies]
         yield from _warnings(copies, "copies of training pictures")
-        faults = dict.fromkeys(map(str, source.training.faults + source.evaluation.faults))
-        yield from _warnings(list(faults), "that jaxdet inspect lists")
+        faults = dict.fromkeys(source.training.faults + source.evaluation.faults)
+        yield from _warnings(list(abridged(faults)), "that jaxdet inspect lists")
 
 
 def _warnings(problems: list[str], others: str) -> Iterator[str]:
@@ -52,6 +54,16 @@ def _caps(recipe: Recipe, fullest: int) -> Iterator[str]:
             yield f"warning: {count:,} {name} cannot find all {fullest:,} objects of the fullest image"
 
 
+def _left_out(training: Dataset, evaluation: Dataset) -> Iterator[str]:
+    samples = training.samples + evaluation.samples
+    used = {str(sample.source) for sample in samples}
+    for name, part in training.origin.splits.items():
+        if part.sources.isdisjoint(used):
+            yield f"Split {name!r}, of {part.images:,} images, is not used"
+    if unlabelled := sum(sample.source == sample.image for sample in samples):
+        yield f"warning: {unlabelled:,} pictures have no label file, and count as holding no objects"
+
+
 def _unseen(plan: Plan, pictures: int) -> Iterator[str]:
     limits = {"--steps": plan.steps * plan.batch_size}
     if isinstance(plan.recipe, Proposed):
@@ -61,8 +73,8 @@ def _unseen(plan: Plan, pictures: int) -> Iterator[str]:
             yield f"warning: {flag} leaves room for only {seen:,} of the {pictures:,} training images"
 
 
-def _doubtful_classes(training: Dataset, evaluation: Dataset, survey: Survey) -> Iterator[str]:
-    sizes = dict(zip(np.unique(survey.labels).tolist(), survey.in_each_class(50, survey.sizes), strict=True))
+def _doubtful_classes(training: Dataset, evaluation: Dataset, census: Census) -> Iterator[str]:
+    sizes = dict(zip(np.unique(census.labels).tolist(), census.in_each_class(50, census.sizes), strict=True))
     evaluated = {label for sample in evaluation.samples for label in sample.labels[learnable(sample)].tolist()}
     for label, name in enumerate(training.class_names):
         if label in evaluated and label not in sizes:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from jaxdet.anchors import kmeans_priors
 from jaxdet.data.dataset import Dataset
+from jaxdet.train.census import Census
 from jaxdet.train.limits import at_most_allowed, check, require
 from jaxdet.train.networks import FINEST_STRIDE
 from jaxdet.train.plan import Plan
@@ -21,7 +22,6 @@ from jaxdet.train.recipes.proposed import Proposed
 from jaxdet.train.recipes.yolo_v1 import YoloV1, level_of
 from jaxdet.train.recipes.yolo_v3 import YoloV3
 from jaxdet.train.recipes.yolo_v8 import YoloV8
-from jaxdet.train.survey import Survey
 
 T = TypeVar("T")
 
@@ -35,33 +35,33 @@ _PRIORS_PER_LEVEL = 3
 _POOL_BYTES = 4 << 30
 
 
-def fitted(plan: Plan, survey: Survey) -> Plan:
+def fitted(plan: Plan, census: Census) -> Plan:
     """The plan, whose recipe has its image size, with every other default chosen."""
-    on_files, devices = survey.pictures is not None, jax.device_count()
+    on_files, devices = census.pictures is not None, jax.device_count()
     steps = (_STEPS_ON_FILES if on_files else _STEPS_ON_SCENES).get(plan.recipe.name, _STEPS)
     plan = _filled(plan, steps=steps, batch_size=devices * math.ceil((8 if on_files else 16) / devices))
     is_even = plan.batch_size % devices == 0
     require(is_even, f"--batch-size must be a multiple of the {devices} devices, got {plan.batch_size}")
-    plan = dataclasses.replace(plan, recipe=_fitted_recipe(plan.recipe, survey))
+    plan = dataclasses.replace(plan, recipe=_fitted_recipe(plan.recipe, census))
     check(plan)
     return plan
 
 
-def _fitted_recipe(recipe: Recipe, survey: Survey) -> Recipe:
-    on_files, fullest = survey.pictures is not None, survey.fullest
+def _fitted_recipe(recipe: Recipe, census: Census) -> Recipe:
+    on_files, fullest = census.pictures is not None, census.fullest
     if isinstance(recipe, YoloV1):
-        recipe = _filled(recipe, stride=_coarsest_stride(survey) if on_files else FINEST_STRIDE)
-        recipe = _filled(recipe, levels=max(_levels(survey), level_of(recipe.stride) + 1))
+        recipe = _filled(recipe, stride=_coarsest_stride(census) if on_files else FINEST_STRIDE)
+        recipe = _filled(recipe, levels=max(_levels(census), level_of(recipe.stride) + 1))
     detections = USUAL_DETECTIONS * math.ceil(2 * fullest / USUAL_DETECTIONS)
-    recipe = _filled(recipe, levels=_levels(survey), max_detections=at_most_allowed("--max-detections", detections))
+    recipe = _filled(recipe, levels=_levels(census), max_detections=at_most_allowed("--max-detections", detections))
     if isinstance(recipe, Dense):
-        recipe = _filled(recipe, max_aspect=_max_aspect(survey))
+        recipe = _filled(recipe, max_aspect=_max_aspect(census))
 
     match recipe:
         case YoloV3(priors=None):
-            return _filled(recipe, priors=_priors(survey, recipe.strides))
+            return _filled(recipe, priors=_priors(census, recipe.strides))
         case YoloV8():
-            return _filled(recipe, bins=_bins(survey, recipe.strides))
+            return _filled(recipe, bins=_bins(census, recipe.strides))
         case Detr():
             return _filled(recipe, query_grid=at_most_allowed("--query-grid", math.ceil(math.sqrt(4 * fullest))))
         case FasterRcnn():
@@ -69,14 +69,14 @@ def _fitted_recipe(recipe: Recipe, survey: Survey) -> Recipe:
             return _filled(recipe, proposals=proposals)
         case Proposed():
             proposals = at_most_allowed("--proposals", max(512 if on_files else 64, 8 * fullest))
-            return _filled(recipe, proposals=proposals, pool=_pool(survey, recipe.image_size))
+            return _filled(recipe, proposals=proposals, pool=_pool(census, recipe.image_size))
     return recipe
 
 
 def image_size_for(training: Dataset, evaluation: Dataset) -> tuple[int, int]:
     """The shape of most pictures, and large enough to show all but the smallest objects and half of every class."""
-    survey = Survey.of_files(training, evaluation, (1, 1))
-    small = min(np.percentile(survey.sizes, 5), *survey.in_each_class(50, survey.sizes))
+    census = Census.of_files(training, evaluation, (1, 1))
+    small = min(np.percentile(census.sizes, 5), *census.in_each_class(50, census.sizes))
     sizes = np.array([sample.size for sample in training.samples])
     longer = 32 * math.ceil(np.clip(min(_SMALL_OBJECT / small, sizes.max()), *_LONGER_SIDE) / 32)
     shape = np.percentile(sizes / sizes.max(1, keepdims=True), 75, axis=0)
@@ -94,44 +94,44 @@ def _level_for(sizes: NDArray) -> NDArray[np.int64]:
     return np.ceil(np.log2(sizes / (_LARGEST_ON_A_LEVEL * FINEST_STRIDE))).clip(0).astype(int)
 
 
-def _levels(survey: Survey) -> int:
+def _levels(census: Census) -> int:
     """Enough to see all but the largest objects whole, and nine tenths of every class."""
-    extents = np.maximum(survey.sizes, survey.sides.max(1) / 2)  # A slender object is longer than its area tells.
-    large = max(np.percentile(extents, 98), *survey.in_each_class(90, extents))
+    extents = np.maximum(census.sizes, census.sides.max(1) / 2)  # A slender object is longer than its area tells.
+    large = max(np.percentile(extents, 98), *census.in_each_class(90, extents))
     return at_most_allowed("--levels", 1 + int(_level_for(large)))
 
 
-def _max_aspect(survey: Survey) -> int:
+def _max_aspect(census: Census) -> int:
     """The power of two that is nearest to the usual shape of the most slender class."""
-    aspect = survey.in_each_class(50, survey.sides.max(1) / survey.sides.min(1)).max()
+    aspect = census.in_each_class(50, census.sides.max(1) / census.sides.min(1)).max()
     return at_most_allowed("--max-aspect", max(2 ** round(math.log2(aspect)), 2))
 
 
-def _coarsest_stride(survey: Survey) -> Literal[8, 16, 32]:
+def _coarsest_stride(census: Census) -> Literal[8, 16, 32]:
     """That at which at most 1% of the objects lose their cell, and at most a fifth of any class has to share one."""
-    centres = (survey.boxes[:, :2] + survey.boxes[:, 2:]) / 2
+    centres = (census.boxes[:, :2] + census.boxes[:, 2:]) / 2
     for stride in 32, 16:
-        cells = np.column_stack([survey.images, centres // stride])
+        cells = np.column_stack([census.images, centres // stride])
         _, own_cell, occupants = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
-        shares = survey.by_class(occupants[own_cell.ravel()] > 1)
+        shares = census.by_class(occupants[own_cell.ravel()] > 1)
         if len(occupants) >= 0.99 * len(cells) and max(map(np.mean, shares)) <= 0.2:
             return stride
     return 8
 
 
-def _bins(survey: Survey, strides: tuple[int, ...]) -> int:
+def _bins(census: Census, strides: tuple[int, ...]) -> int:
     """Enough to reach an object's ends from its middle, on the coarsest level that is sure to have a point in it."""
-    thickness = survey.sides.min(1).clip(strides[0], strides[-1])
-    reach = survey.sides.max(1) / 2 / 2 ** np.floor(np.log2(thickness))
-    return at_most_allowed("--bins", max(math.ceil(survey.in_each_class(90, reach).max()) + 2, 8))
+    thickness = census.sides.min(1).clip(strides[0], strides[-1])
+    reach = census.sides.max(1) / 2 / 2 ** np.floor(np.log2(thickness))
+    return at_most_allowed("--bins", max(math.ceil(census.in_each_class(90, reach).max()) + 2, 8))
 
 
-def _priors(survey: Survey, strides: tuple[int, ...]) -> tuple[tuple[float, float], ...]:
+def _priors(census: Census, strides: tuple[int, ...]) -> tuple[tuple[float, float], ...]:
     """K-means for each level on the objects of its size, so that small ones never get a coarse grid's few cells."""
     rng, priors = np.random.default_rng(0), []
-    per_class = max(20_000 // len(np.unique(survey.labels)), 100)
-    chosen = np.concatenate([rng.choice(own, per_class) for own in survey.by_class(np.arange(len(survey.boxes)))])
-    boxes, levels = survey.boxes[chosen], _level_for(survey.sizes[chosen]).clip(max=len(strides) - 1)
+    per_class = max(20_000 // len(np.unique(census.labels)), 100)
+    chosen = np.concatenate([rng.choice(own, per_class) for own in census.by_class(np.arange(len(census.boxes)))])
+    boxes, levels = census.boxes[chosen], _level_for(census.sizes[chosen]).clip(max=len(strides) - 1)
     for level, stride in enumerate(strides):
         own = boxes[levels == level] if level in levels else np.array([[0, 0, 2 * stride, 2 * stride]])
         # Augmentation zooms the objects, and so there are enough shapes even if all objects are alike.
@@ -140,8 +140,8 @@ def _priors(survey: Survey, strides: tuple[int, ...]) -> tuple[tuple[float, floa
     return tuple(map(tuple, priors))
 
 
-def _pool(survey: Survey, image_size: tuple[int, int]) -> int:
+def _pool(census: Census, image_size: tuple[int, int]) -> int:
     """Every picture, as far as memory allows."""
-    if survey.pictures is None:
+    if census.pictures is None:
         return 8192
-    return at_most_allowed("--pool", max(min(survey.pictures, _POOL_BYTES // (3 * math.prod(image_size))), 1024))
+    return at_most_allowed("--pool", max(min(census.pictures, _POOL_BYTES // (3 * math.prod(image_size))), 1024))

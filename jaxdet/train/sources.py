@@ -14,12 +14,12 @@ from jaxdet.data.batches import Batch
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.read import read_dataset
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.train.census import Census, learnable
 from jaxdet.train.defaults import fitted, image_size_for
 from jaxdet.train.devices import own_rows
 from jaxdet.train.limits import require
 from jaxdet.train.plan import Plan
 from jaxdet.train.split_record import Split, as_recorded
-from jaxdet.train.survey import Survey, learnable
 
 HELD_OUT_SCENES = 1024
 _EVALUATION_BATCH = 32
@@ -47,7 +47,7 @@ class SceneSource:
     """New scenes at every step. The evaluation's are the same for all seeds, and from a key that no step uses."""
 
     plan: Plan
-    survey: Survey
+    census: Census
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -74,7 +74,7 @@ class FileSource:
     """Shuffled and augmented pictures."""
 
     plan: Plan
-    survey: Survey
+    census: Census
     training: Dataset
     evaluation: Dataset
     split: Split
@@ -104,8 +104,8 @@ def open_source(plan: Plan, recorded: Split | None = None) -> SceneSource | File
     if plan.data is None:
         plan = _sized(plan, plan.scenes.image_size)
         plan = replace(plan, scenes=plan.scenes.replace(image_size=plan.recipe.image_size))
-        survey = Survey.of_scenes(plan.scenes)
-        return SceneSource(fitted(plan, survey), survey)
+        census = Census.of_scenes(plan.scenes)
+        return SceneSource(fitted(plan, census), census)
     training, evaluation = _read(plan)
     for dataset in training, evaluation:
         dataset.check_images()
@@ -116,8 +116,8 @@ def open_source(plan: Plan, recorded: Split | None = None) -> SceneSource | File
         has_objects = any(learnable(sample).any() for sample in dataset.samples)
         require(has_objects, f"{plan.data}: there are no objects to {part} on")
     plan = _sized(plan, image_size_for(training, evaluation))
-    survey = Survey.of_files(training, evaluation, plan.recipe.image_size)
-    return FileSource(fitted(plan, survey), survey, training, evaluation, recorded or split)
+    census = Census.of_files(training, evaluation, plan.recipe.image_size)
+    return FileSource(fitted(plan, census), census, training, evaluation, recorded or split)
 
 
 def _sized(plan: Plan, default: tuple[int, int]) -> Plan:

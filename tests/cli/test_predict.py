@@ -146,7 +146,7 @@ def test_whatever_pillow_opens_is_used_at_any_depth_and_the_rest_is_named(sees, 
     passed_over, summary = capsys.readouterr().out.splitlines()
     assert passed_over == f"warning: passed over what Pillow cannot open: {Path('photos/b/notes.txt')}"
     assert summary == "Wrote 4 detections in 4 images to out"
-    assert sorted(found["image_id"] for found in results()) == names
+    assert sorted(found["file_name"] for found in results()) == names
     assert sorted(Path("out").rglob("*.png")) == [Path(f"out/{name}.png") for name in names]
 
 

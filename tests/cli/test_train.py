@@ -9,7 +9,11 @@ import pytest
 from PIL import Image
 
 from jaxdet.cli.main import main
+from jaxdet.train.briefing import briefing
+from jaxdet.train.plan import Plan
+from jaxdet.train.recipes import RECIPES
 from jaxdet.train.run_folder import load_run
+from jaxdet.train.sources import open_source
 from tests.voc_folders import write_voc
 
 SMALL = ["--width", "8", "--levels", "1", "--batch-size", "4"]
@@ -55,6 +59,16 @@ def test_files_train_and_faulty_boxes_are_reported(voc, capsys):
     capsys.readouterr()
     assert main(["evaluate", str(voc), "predictions/yolov1/detections.json", "--json"]) == 0
     assert 0 <= json.loads(capsys.readouterr().out)["AP"] <= 1
+
+
+def test_a_split_or_a_picture_that_is_left_out_is_named(tmp_path):
+    images = {name: [("a", [4 + i, 4, 30, 30])] for i, name in enumerate("abcd")}
+    data = write_voc(tmp_path / "data", images, {"train": "ab", "val": "c", "test": "d"})
+    Image.new("L", (9, 9)).save(data / "JPEGImages/stray.png")
+    lines = list(briefing(open_source(Plan(RECIPES["ssd"](), data=data, split="train", eval_split="VALID"))))
+    assert lines[0].startswith("Training on 2 images and evaluating on 1")
+    assert lines[1] == "Split 'test', of 1 images, is not used"
+    assert "stray.png" in lines[2]
 
 
 @pytest.mark.parametrize(

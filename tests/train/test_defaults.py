@@ -9,12 +9,12 @@ import jaxdet
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.sample import Sample
 from jaxdet.train.briefing import briefing
+from jaxdet.train.census import Census
 from jaxdet.train.defaults import fitted, image_size_for
 from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.sources import FileSource, open_source
 from jaxdet.train.split_record import Split
-from jaxdet.train.survey import Survey
 
 SIZE = (320, 320)
 
@@ -34,9 +34,9 @@ def dataset(*images):
 
 def source_for(name, training, evaluation=None, steps=None, **flags):
     evaluation = evaluation or training
-    survey = Survey.of_files(training, evaluation, SIZE)
-    plan = fitted(Plan(RECIPES[name](image_size=SIZE, **flags), steps=steps), survey)
-    return FileSource(plan, survey, training, evaluation, Split([], []))
+    census = Census.of_files(training, evaluation, SIZE)
+    plan = fitted(Plan(RECIPES[name](image_size=SIZE, **flags), steps=steps), census)
+    return FileSource(plan, census, training, evaluation, Split([], []))
 
 
 def recipe_for(name, training, evaluation=None, **flags):

@@ -12,7 +12,7 @@ from jaxdet.data.synthetic import SyntheticScenes
 
 
 @dataclass(frozen=True)
-class Survey:
+class Census:
     """The training objects, as the network will see them.
 
     Attributes:
