@@ -54,6 +54,7 @@ def _fitted_recipe(recipe: Recipe, census: Census) -> Recipe:
         recipe = _filled(recipe, levels=max(_levels(census), level_of(recipe.stride) + 1))
     detections = USUAL_DETECTIONS * math.ceil(2 * fullest / USUAL_DETECTIONS)
     recipe = _filled(recipe, levels=_levels(census), max_detections=at_most_allowed("--max-detections", detections))
+    recipe = _filled(recipe, leak=0.1 if on_files else 0.0)  # Scenes have objects for every level.
     if isinstance(recipe, Dense):
         recipe = _filled(recipe, max_aspect=_max_aspect(census))
 

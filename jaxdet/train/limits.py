@@ -22,6 +22,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "--image-size": (FINEST_STRIDE, 4096),
     "--width": (4, 4096),
     "--levels": (1, 9),
+    "--leak": (0, 1),
     "--max-detections": (1, 20_000),
     "--score-threshold": (0, 1),
     "--scenes.image-size": (FINEST_STRIDE, 4096),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -57,6 +58,14 @@ class Readout(eqx.Module):
         return x.astype(self.weight.dtype) @ self.weight + self.bias
 
 
+class Pyramid(NamedTuple):
+    """A backbone's settings: its channels, its levels, and the slope below zero of the ReLUs between them."""
+
+    width: int
+    levels: int
+    leak: float
+
+
 class Backbone(eqx.Module):
     """A feature pyramid with `width` channels at strides 8, 16 and so on, each level informed by the coarser ones."""
 
@@ -64,8 +73,10 @@ class Backbone(eqx.Module):
     down: list[Conv]
     mix: list[Conv]
     smooth: list[Conv]
+    leak: float = eqx.field(static=True)
 
-    def __init__(self, key: Array, width: int, levels: int) -> None:
+    def __init__(self, key: Array, pyramid: Pyramid) -> None:
+        width, levels, self.leak = pyramid
         keys = iter(jax.random.split(key, 2 + 3 * levels))
         self.stem = [Conv(next(keys), 3, width // 4, stride=2), Conv(next(keys), width // 4, width // 2, stride=2)]
         self.down = [Conv(next(keys), width if level else width // 2, width, stride=2) for level in range(levels)]
@@ -76,9 +87,10 @@ class Backbone(eqx.Module):
         x = 4 * (images - 0.5)
         for conv in self.stem:
             x = jax.nn.relu(conv(x))
-        levels = []
+        levels: list[Features] = []
         for down, mix in zip(self.down, self.mix, strict=True):
-            x = jax.nn.relu(down(x))
+            # The ReLUs of a level that seldom has an object would all die, and cut off every level above it.
+            x = jax.nn.leaky_relu(down(x), self.leak) if levels and self.leak else jax.nn.relu(down(x))
             levels.append(x := x + jax.nn.relu(mix(x)))
         for level in reversed(range(len(levels) - 1)):
             _, rows, columns, _ = levels[level].shape
@@ -93,11 +105,11 @@ class DenseNetwork(eqx.Module):
     readouts: list[Readout]
     sizes: tuple[int, ...] = eqx.field(static=True)
 
-    def __init__(self, key: Array, width: int, levels: int, per_cell: int, biases: Sequence[Sequence[float]]) -> None:
+    def __init__(self, key: Array, pyramid: Pyramid, per_cell: int, biases: Sequence[Sequence[float]]) -> None:
         """`biases` has the starting values of each part of a row, such as the logits and the deltas."""
-        key, *keys = jax.random.split(key, 1 + levels)
+        key, *keys = jax.random.split(key, 1 + pyramid.levels)
         bias = jnp.array([value for part in biases for value in part] * per_cell, jnp.float32)
-        self.backbone, self.readouts = Backbone(key, width, levels), [Readout(key, width, bias) for key in keys]
+        self.backbone, self.readouts = Backbone(key, pyramid), [Readout(key, pyramid.width, bias) for key in keys]
         self.sizes = tuple(map(len, biases))
 
     def __call__(self, images: Features) -> list[Float[Array, "batch N _"]]:

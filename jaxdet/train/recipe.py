@@ -12,7 +12,7 @@ from jaxdet.structures.detections import Detections
 from jaxdet.structures.loss import Loss
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.suppression.postprocess import postprocess
-from jaxdet.train.networks import FINEST_STRIDE
+from jaxdet.train.networks import FINEST_STRIDE, Pyramid
 
 USUAL_DETECTIONS = 100
 SURE = 0.25  # The score from which a detection is worth showing.
@@ -30,6 +30,8 @@ class Recipe(ABC):
     """The network's channels."""
     levels: int | None = None
     """Levels of the feature pyramid, from stride 8 up. By default, enough to see the objects of every class whole."""
+    leak: float | None = None
+    """The slope below zero of the ReLUs between levels. By default 0.1 for files, or 0 for scenes."""
     max_detections: int | None = None
     """The most that are kept for an image. By default 100, or twice the objects of the fullest image."""
     dtype: Literal["float32", "bfloat16"] = "float32"
@@ -63,6 +65,11 @@ class Recipe(ABC):
         """A function from a batch of images on the host to its detections there."""
         detect, model = jax.jit(self.detect), jax.device_put(self.working(model))
         return lambda images: jax.device_get(detect(model, self.prepare(images)))
+
+    @property
+    def pyramid(self) -> Pyramid:
+        """The backbone's settings."""
+        return Pyramid(self.width, self.levels, self.leak)
 
     @property
     def strides(self) -> tuple[int, ...]:

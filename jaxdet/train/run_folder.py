@@ -109,8 +109,8 @@ def read_settings(folder: Path) -> Settings:
         if (version := flags.pop("format_version")) > FORMAT_VERSION:
             raise ValueError(f"has format version {version}, and this jaxdet reads up to {FORMAT_VERSION}; upgrade it")
         kind = RECIPES[flags.pop("recipe")]
-        if version == 1 and issubclass(kind, Dense):
-            flags["max_aspect"] = 2  # It had no flag, and was always this.
+        if version == 1:  # These had no flags, and were always so.
+            flags |= {"leak": 0.0, "max_aspect": 2} if issubclass(kind, Dense) else {"leak": 0.0}
         class_names = flags.pop("class_names")
         category_ids = flags.pop("category_ids")
         flags |= {name: Path(flags[name]) for name in PATHS if flags.get(name)}

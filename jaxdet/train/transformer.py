@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from jaxdet._arrays.batching import per_image
 from jaxdet.anchors import grid_cells
 from jaxdet.boxes.geometry import centres
-from jaxdet.train.networks import Backbone, Conv, Readout, normalized
+from jaxdet.train.networks import Backbone, Conv, Pyramid, Readout, normalized
 
 HEADS = 4
 _FREQUENCIES = 4
@@ -76,13 +76,13 @@ class Transformer(eqx.Module):
     boxes: Float[Array, "N 4"]
     layers: list[Layer]
 
-    def __init__(self, key: Array, width: int, levels: int, side: int, layers: int, logits: Array) -> None:
+    def __init__(self, key: Array, pyramid: Pyramid, side: int, layers: int, logits: Array) -> None:
         """The `side`² queries start on a grid. `logits` are their starting values."""
         keys, (x, y) = jax.random.split(key, 2 + layers), centres(grid_cells((1, 1), (side, side)).boxes)
-        self.backbone = Backbone(keys[0], width, levels)
-        self.queries = 0.1 * jax.random.normal(keys[1], (side**2, width))
+        self.backbone = Backbone(keys[0], pyramid)
+        self.queries = 0.1 * jax.random.normal(keys[1], (side**2, pyramid.width))
         self.boxes = jax.scipy.special.logit(jnp.stack([x, y, *[jnp.full_like(x, 1.2 / (side + 1))] * 2], -1))
-        self.layers = [Layer(key, width, logits) for key in keys[2:]]
+        self.layers = [Layer(key, pyramid.width, logits) for key in keys[2:]]
 
     def __call__(self, images: Array) -> tuple[Float[Array, "batch layers N _"], Float[Array, "batch layers N 4"]]:
         features = self.backbone(images)[0]

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import equinox as eqx
+import jax
 import numpy as np
 import pytest
 
@@ -26,7 +28,7 @@ def grid(count, side=14):
 
 def dataset(*images):
     samples = (
-        Sample.of(str(n), Path(), None, SIZE, [box for _, box in objects], [label for label, _ in objects])
+        Sample.of(str(n), Path(), Path(str(n)), SIZE, [box for _, box in objects], [label for label, _ in objects])
         for n, objects in enumerate(images)
     )
     return Dataset(("common", "rare"), tuple(samples))
@@ -79,6 +81,13 @@ def test_anchors_and_priors_fit_a_rare_class(name, shape):
     sides = np.asarray(anchors.boxes[:, 2:] - anchors.boxes[:, :2])
     shared = np.minimum(sides, shape).prod(1)
     assert (shared / (sides.prod(1) + np.prod(shape) - shared)).max() > 0.65
+
+
+def test_a_level_whose_relus_are_all_below_zero_can_still_learn():
+    model = recipe_for("retinanet", with_rare(40, 40), width=16).build(jax.random.key(0), 2)
+    backbone = eqx.tree_at(lambda backbone: backbone.down[1].bias, model.backbone, np.full(16, -100, np.float32))
+    gradient = jax.jit(jax.grad(lambda backbone: backbone(np.ones((1, 16, 16, 3), np.float32))[1].sum()))(backbone)
+    assert gradient.down[1].kernel.any()
 
 
 def test_small_objects_keep_their_priors_on_the_finest_level():

@@ -12,7 +12,7 @@ from jaxdet._errors import UserError
 from jaxdet.train.checkpoints import Checkpoints
 from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
-from jaxdet.train.run_folder import FORMAT_VERSION, load_run
+from jaxdet.train.run_folder import FORMAT_VERSION, load_run, read_settings
 from jaxdet.train.sources import open_source
 from tests.voc_folders import write_voc
 
@@ -26,6 +26,11 @@ def test_a_run_folder_of_each_version_opens(version):
     assert (run.recipe.name, run.class_names[0]) == ("yolov1", "rectangle")
     output = run.model(np.linspace(0, 1, 16 * 16 * 3, dtype=np.float32).reshape(1, 16, 16, 3))
     np.testing.assert_allclose(output, np.load(RUNS / f"version-{version}-output.npy"), atol=1e-4)
+
+
+def test_version_1_keeps_the_network_and_the_anchors_that_it_had():
+    recipe = read_settings(RUNS / "version-1-stopped").plan.recipe
+    assert (recipe.leak, recipe.ratios) == (0, (0.5, 1, 2))
 
 
 def test_a_later_version_is_refused(tmp_path):

@@ -36,7 +36,7 @@ class FastRcnn(Proposed):
     def build(self, key: Array, classes: int) -> Network:
         keys = jax.random.split(key)
         head = RoiHead(keys[1], _BINS**2 * self.width, 2 * self.width, classes)
-        return Network(Backbone(keys[0], self.width, self.levels), head)
+        return Network(Backbone(keys[0], self.pyramid), head)
 
     def loss(self, model: Network, images: Regions, truth: GroundTruth, key: Array) -> Loss:
         rois, assignment = sample_rois(key, images.boxes, truth, samples=self.proposals // 4, mask=images.mask)

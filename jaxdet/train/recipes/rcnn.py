@@ -56,7 +56,8 @@ class Rcnn(Proposed):
         keys, features = jax.random.split(key, 3), 2 * self.width
         head = RoiHead(keys[1], (_CROP // FINEST_STRIDE) ** 2 * self.width, features, classes)
         svms = Readout(keys[2], features, jnp.zeros(classes, jnp.float32))
-        return Network(Backbone(keys[0], self.width, 1), head, svms, jnp.zeros((classes, features + 1, 4), jnp.float32))
+        backbone = Backbone(keys[0], self.pyramid._replace(levels=1))
+        return Network(backbone, head, svms, jnp.zeros((classes, features + 1, 4), jnp.float32))
 
     def loss(self, model: Network, images: Regions, truth: GroundTruth, key: Array) -> Loss:
         rois, assignment = sample_rois(

@@ -50,7 +50,7 @@ class YoloV1(Recipe):
         box, scores = [0.5, 0.5, 0.4, 0.4, 0.0], [1 / classes] * classes
         bias = (box + scores) * self.boxes_per_cell if self.classes_per_box else box * self.boxes_per_cell + scores
         keys, level = jax.random.split(key), level_of(self.stride)
-        backbone = Backbone(keys[0], self.width, max(self.levels, level + 1))
+        backbone = Backbone(keys[0], self.pyramid._replace(levels=max(self.levels, level + 1)))
         return Network(backbone, Readout(keys[1], self.width, jnp.array(bias, jnp.float32)), level)
 
     def loss(self, model: Network, images: Array, truth: GroundTruth, key: Array) -> Loss:
