@@ -47,8 +47,8 @@ def fit(
             state, log = step(state, fed := next(batches))
             logs.append(log)
             done += 1
-            saving = done % plan.checkpoint_every == 0
-            if len(logs) < _steps_per_report(fed) and not saving and done < plan.steps:
+            saving = done % plan.checkpoint_every == 0 or done == plan.steps
+            if len(logs) < _steps_per_report(fed) and not saving:
                 continue
             recent = jax.tree.map(lambda *values: np.stack(values), *jax.device_get(logs))
             _check_finite(recent, done - len(logs))

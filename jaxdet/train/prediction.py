@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxdet.data.dataset import Dataset
+from jaxdet.data.images import load_image
+from jaxdet.data.letterbox import fitted, letterbox, unletterbox_boxes
 from jaxdet.structures.detections import Detections
 from jaxdet.train.limits import at_most_allowed
 from jaxdet.train.recipe import SURE
@@ -29,14 +31,20 @@ def predict(run: Run, pictures: Dataset, *, score_threshold: float, max_detectio
 
     slots = cap = max_detections or run.recipe.max_detections
     exempt_from = np.inf if max_detections else max(score_threshold, SURE)
-    for batch in pictures.batches(min(_BATCH, len(pictures)), image_size=run.recipe.image_size):
-        found = detector(slots)(batch.images)
-        while (batch.mask & found.truncated & (found.scores[:, -1] >= exempt_from)).any():
+    image_size, batch_size = run.recipe.image_size, min(_BATCH, len(pictures))
+    for start in range(0, len(pictures), batch_size):
+        samples = pictures.samples[start : start + batch_size]
+        images = np.zeros((batch_size, *image_size, 3), np.float32)
+        for row, sample in enumerate(samples):  # One at a time, since a large picture takes 400 MB to decode.
+            images[row] = letterbox(load_image(sample.image, tuple(fitted(sample.size, image_size))), image_size)
+        found = detector(slots)(images)[: len(samples)]
+        while (found.truncated & (found.scores[:, -1] >= exempt_from)).any():
             if (more := at_most_allowed("--max-detections", 4 * slots)) == slots:
                 break
-            slots, found = more, detector(more)(batch.images)
-        for own in batch.restore(found)[batch.mask]:
+            slots, found = more, detector(more)(images)[: len(samples)]
+        for sample, own in zip(samples, found, strict=True):
             wanted = own.mask & (own.scores >= score_threshold)
             kept = wanted & ((np.arange(slots) < cap) | (own.scores >= exempt_from))
             cut = (wanted & ~kept).any() | (own.truncated & wanted[-1])
-            yield Detections(own.boxes[kept], own.scores[kept], own.labels[kept], kept[kept], truncated=cut)
+            boxes: Any = unletterbox_boxes(own.boxes[kept], sample.size, image_size)
+            yield Detections(boxes, own.scores[kept], own.labels[kept], kept[kept], truncated=cut)

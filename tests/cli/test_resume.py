@@ -12,6 +12,7 @@ from PIL import Image
 
 from jaxdet.cli.main import main
 from jaxdet.train.plan import Plan
+from jaxdet.train.recipe import Recipe
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.run_folder import FORMAT_VERSION, load_run, locked, read_settings
 from jaxdet.train.sources import open_source
@@ -94,6 +95,19 @@ def test_a_stopped_run_of_each_version_ends_as_it_would_have_and_predicts(tmp_pa
 def test_changed_data_is_refused(run, capsys, change, message):
     change()
     assert message in refusal(RESUME, capsys)
+
+
+@pytest.mark.thorough
+def test_a_run_that_is_stopped_while_it_evaluates_loses_no_step(run, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Recipe, "detector", interrupt)
+        assert main(RESUME) == 130
+    assert (run / "checkpoints/12").is_dir()
+    assert main(RESUME) == 0
+    assert json.loads((run / "metrics.json").read_text())["steps"] == 12
 
 
 def test_renamed_classes_are_refused(run, capsys):
