@@ -79,7 +79,7 @@ def main(arguments: Sequence[str], started: float) -> None:
     figures = {**report.summary, "per_class": _per_class(report), **counts}
     for line in [as_json(figures)] if flags.json else [*str(report).splitlines(), ""]:
         say(line)
-    warnings = [f"warning: {line}" for line in (*abridged(unused), *_doubts(found, truth))]
+    warnings = [f"warning: {line}" for line in (*abridged(unused), *_doubts(found, truth, flags.detections))]
     for line in *_coverage(found, truth), *_cap(report, found, protocol), *warnings:
         say(line, sys.stderr if flags.json else sys.stdout)
 
@@ -113,9 +113,12 @@ def _cap(report: Report, found: DetectionTable, protocol: Coco | Voc) -> Iterato
         )
 
 
-def _doubts(found: DetectionTable, truth: Dataset) -> Iterator[str]:
-    if faults := [*label_faults(truth.samples), *truth.origin.faults]:
-        more = f"; `jaxdet inspect` lists {len(faults) - 1:,} more faults of the truth" if len(faults) > 1 else ""
+def _doubts(found: DetectionTable, truth: Dataset, results: Path) -> Iterator[str]:
+    """Results that lie among the truth's files are unused as truth, which is no news."""
+    results = results.resolve()
+    others = (fault for fault in truth.origin.faults if not fault.file.resolve().is_relative_to(results))
+    if faults := [*label_faults(truth.samples), *others]:
+        more = "; `jaxdet inspect` lists the truth's other faults" if len(faults) > 1 else ""
         yield f"{faults[0]}{more}"
     first = first_alike(np.c_[found.image, found.label, found.score, found.boxes])
     if len(repeats := np.flatnonzero(first != np.arange(len(found)))):

@@ -64,7 +64,7 @@ def label_faults(samples: Sequence[Sample]) -> Iterator[Fault]:
 
 def _picture_faults(samples: Sequence[Sample]) -> Iterator[Fault]:
     if samples and not any(sample.image for sample in samples):
-        yield Fault(samples[0].source, "found no picture for it, nor for any other; --images DIR says where they are")
+        yield Fault(samples[0].source, "found none of the pictures; --images DIR says where they are")
         return
     owners: dict[Path, Sample] = {}
     for sample in samples:

@@ -29,7 +29,7 @@ _TURNS = {
     8: "ROTATE_90",
 }
 _QUARTER_TURNS = 5, 6, 7, 8
-_STRIP_ROWS = 256
+_STRIP_ROWS, _LARGE = 256, 1 << 24
 # What Pillow's decoders raise on damaged files, besides OSError and ValueError.
 _DAMAGE = SyntaxError, EOFError, IndexError, KeyError, TypeError, RuntimeError, OverflowError, struct.error
 
@@ -87,7 +87,7 @@ def image_size(path: Path) -> tuple[int, int]:
 def check_picture(path: Path) -> None:
     """Raise a `DataError` unless the whole picture can be decoded."""
     with _opened(path) as image:
-        image.draft("RGB", (1, 1))
+        _draft(image, path, (1, 1))
         image.load()
 
 
@@ -96,13 +96,12 @@ def load_image(path: Path, size: tuple[int, int]) -> NDArray[np.uint8]:
     with _opened(path) as image:
         orientation = _orientation(image)
         stored = size if orientation in _QUARTER_TURNS else size[::-1]
-        # A JPEG decodes faster at a fraction of its size. `drafted` gives the part that the picture then covers.
-        drafted = image.draft("RGB", stored)
+        covered = _draft(image, path, stored)
         if image.mode.startswith(("I", "F")):
             image = _eight_bits(image)
         elif image.mode not in ("L", "RGB"):
             image = image.convert("RGB")
-        image = image.resize(stored, pillow().Resampling.BILINEAR, box=drafted and drafted[1])
+        image = image.resize(stored, pillow().Resampling.BILINEAR, box=covered)
         if orientation in _TURNS:
             image = image.transpose(pillow().Transpose[_TURNS[orientation]])
         return np.asarray(image.convert("RGB"))
@@ -136,6 +135,22 @@ def _suffixes() -> frozenset[str]:
     formats = pillow().registered_extensions()
     decoded = {"MPO", *pillow().OPEN} - _NO_PIXELS
     return frozenset(suffix for suffix, format in formats.items() if format in decoded)
+
+
+def _draft(image: Any, path: Path, size: tuple[int, int]) -> tuple[float, ...] | None:
+    """Decode at a fraction of the full size where the format can. It gives the part that the picture then covers."""
+    if image.format == "JPEG2000" and image.width * image.height > _LARGE and _can_be_halved(image, path, size):
+        image.reduce = 1  # Whole, its decoder takes 19 bytes a pixel.
+        image.load()
+    drafted = image.draft("RGB", size)
+    return drafted and drafted[1]
+
+
+def _can_be_halved(image: Any, path: Path, size: tuple[int, int]) -> bool:
+    """A JPEG 2000 file has as many halvings as its coding style says, in the eighth byte after that marker."""
+    with path.open("rb") as file:
+        style = file.read(1 << 16).partition(b"\xff\x4f\xff\x51")[2].partition(b"\xff\x52\0")[2]
+    return any(style[6:7]) and image.width >= 2 * size[0] and image.height >= 2 * size[1]
 
 
 def _orientation(image: Any) -> int | None:

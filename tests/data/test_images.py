@@ -78,6 +78,14 @@ def test_a_truncated_picture_is_named(tmp_path, suffix):
         jaxdet.read_dataset(tmp_path).check_images()
 
 
+@pytest.mark.parametrize("levels", [1, 3])
+def test_a_large_jpeg_2000_is_decoded_at_half_its_size_if_it_can_be(tmp_path, monkeypatch, levels):
+    monkeypatch.setattr("jaxdet.data.images._LARGE", 0)
+    Image.fromarray(np.uint8(RAMP * 255).repeat(3, 0)[:11, :255]).save(tmp_path / "a.jp2", num_resolutions=levels)
+    check_picture(tmp_path / "a.jp2")
+    np.testing.assert_allclose(load_image(tmp_path / "a.jp2", (2, 64))[0, :, 0], np.arange(64) * 4 + 1.5, atol=3)
+
+
 @pytest.mark.thorough
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
