@@ -127,7 +127,7 @@ class Dataset:
     @property
     def faults(self) -> list[Fault]:
         """All that is unused, missing or doubtful, and does not stop the labels being read. Each prints as a line."""
-        return [*faults_of(self.samples), *self.origin.faults]
+        return [*faults_of(self.samples, self.class_names), *self.origin.faults]
 
     def with_classes(self, classes: Sequence[str]) -> "Dataset":
         """The same objects, labelled by their classes' places in `classes`."""

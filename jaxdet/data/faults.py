@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from jaxdet.data.errors import Fault, noting
 from jaxdet.data.images import check_picture
+from jaxdet.data.listing import folded
 from jaxdet.data.sample import BLANK, Sample, picture_of
 
 _DECODING_THREADS, _PICTURES_AT_ONCE = 4, 256
 
 
-def faults_of(samples: Sequence[Sample]) -> list[Fault]:
+def faults_of(samples: Sequence[Sample], class_names: Sequence[str]) -> list[Fault]:
     """Faults that show without opening a picture."""
-    return [*label_faults(samples), *_picture_faults(samples)]
+    return [*label_faults(samples), *_picture_faults(samples), *_name_faults(samples, class_names)]
 
 
 def picture_refusals(samples: Sequence[Sample]) -> Iterator[str]:
@@ -60,6 +61,15 @@ def label_faults(samples: Sequence[Sample]) -> Iterator[Fault]:
         problem = f"repeats object {first[row] - start + 1}" if repeated[row] else problem
         where = "" if sample.id is None else f"image {sample.id}, "
         yield Fault(sample.source, f"{where}object {row - start + 1} {problem}: {boxes[row].tolist()}")
+
+
+def _name_faults(samples: Sequence[Sample], class_names: Sequence[str]) -> Iterator[Fault]:
+    """Classes that were probably meant as one, such as `Cat` and `cat`."""
+    spellings: dict[str, str] = {}
+    for label, name in enumerate(class_names):
+        first = spellings.setdefault(" ".join(folded(name).split()), name)
+        if first != name and (user := next((sample for sample in samples if label in sample.labels), None)):
+            yield Fault(user.source, f"class {name!r} is taken as another than {first!r}")
 
 
 def _picture_faults(samples: Sequence[Sample]) -> Iterator[Fault]:

@@ -50,6 +50,11 @@ def test_an_absent_path_is_never_other_data(tmp_path, path):
     assert names(read_dataset(tmp_path, split="train")) == ["a"]
 
 
+def test_a_label_file_that_lost_its_picture_keeps_its_place(tmp_path):
+    files = yolo_of("a", "c", images=".", labels=".") | {"b.txt": CAT, "classes.txt": NAMES}
+    assert pictures(read_dataset(write(tmp_path, files)), tmp_path) == ["a.png", None, "c.png"]
+
+
 def test_an_absent_line_of_a_list_is_never_other_data(tmp_path):
     write(tmp_path, yolo_of("a") | {"classes.txt": NAMES, "val.txt": "split/val/images/a.png"})
     with refused(r"val\.txt: line 1: found no picture or label file for 'split/val/images/a\.png'"):
@@ -337,6 +342,13 @@ def test_every_unused_file_is_named(tmp_path, files, unused):
 def test_the_same_row_twice_is_a_fault(tmp_path, files):
     (fault,) = read_dataset(write(tmp_path, files | {"a.png": None})).faults
     assert "object 3 repeats object 1" in str(fault)
+
+
+def test_classes_that_differ_only_in_spelling_are_a_fault(tmp_path):
+    files = {"a.xml": XML.replace("cat", "Cat"), "b.xml": XML, "a.png": None, "b.png": None}
+    assert faults(read_dataset(write(tmp_path, files)), tmp_path) == [
+        "b.xml: class 'cat' is taken as another than 'Cat'"
+    ]
 
 
 def test_splits_that_share_images_are_a_fault(tmp_path):

@@ -1,7 +1,9 @@
 """Results meet the truth by every key that they have."""
 
 import json
+import types
 
+import numpy as np
 import pytest
 
 import jaxdet
@@ -228,3 +230,25 @@ def test_results_that_cannot_be_scored(score, truth, found, message):
 
 def test_no_results_score_nothing(score):
     assert score(YOLO, {"a.txt": ""}) == score(YOLO, []) == 0
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("task", ["detect", "pose"])
+def test_what_ultralytics_itself_writes(tmp_path, task):
+    import torch
+    from ultralytics.engine.results import Results
+    from ultralytics.models.yolo.detect import DetectionValidator
+
+    shape = {"data.yaml": "names: [cat, dog]\nkpt_shape: [2, 3]"} if task == "pose" else {}
+    dataset = read_dataset(write(tmp_path / "truth", YOLO | shape))
+    validator = DetectionValidator(save_dir=tmp_path / "run", args={"save_json": False})
+    validator.data = {}
+    validator.init_metrics(types.SimpleNamespace(names=dict(enumerate(dataset.class_names))))
+    for sample in dataset.samples:
+        boxes, labels, scores = torch.tensor(sample.boxes), torch.tensor(sample.labels), torch.tensor([0.9])
+        validator.pred_to_json({"bboxes": boxes, "conf": scores, "cls": labels}, {"im_file": sample.image})
+        rows, points = torch.column_stack([boxes, scores, labels]), torch.ones(1, 2, 3) if shape else None
+        theirs = Results(np.zeros((40, 60, 3)), str(sample.image), validator.names, rows, keypoints=points)
+        theirs.save_txt(tmp_path / "run" / "labels" / f"{sample.name}.txt", save_conf=True)
+    write(tmp_path, {"predictions.json": validator.jdict})
+    assert ap(tmp_path / "predictions.json", dataset) == ap(tmp_path / "run", dataset) == 1

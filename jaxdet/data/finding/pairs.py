@@ -41,8 +41,12 @@ class Pairs:
     def among(self, folders: Iterable[Folder]) -> list[Entry]:
         """The images that belong in these folders, or whose labels lie in them."""
         homes = (home for folder in folders for home in (folder.path, self._twin(folder.path, _LABELS, _IMAGES)))
-        entries = [entry for home in dict.fromkeys(homes) for entry in self.by_stem(home).values()]
-        return [entry for entry in entries if entry.picture] + [entry for entry in entries if not entry.picture]
+        here: list[Entry] = []
+        elsewhere: list[Entry] = []
+        for home in dict.fromkeys(homes):
+            for entry in self.by_stem(home).values():
+                (here if entry.picture or entry.source.parent == home else elsewhere).append(entry)
+        return here + elsewhere
 
     def named(self, place: Path, name: str) -> Entry | None:
         """The image that a list names in a folder."""
@@ -74,7 +78,7 @@ class Pairs:
                 if is_row(line := first_line_of(file)) or not (line or pictures):
                     entries[stem] = Entry(file)
         self.visited |= {place, twin} if entries else set()
-        return entries
+        return dict(sorted(entries.items(), key=lambda item: (item[1].picture or item[1].source).name))
 
     def _texts(self, place: Path) -> dict[str, Path]:
         folder = self.listing[place]
