@@ -9,6 +9,7 @@ from typing import Any
 from jaxdet._extras import needs_extra
 from jaxdet.data.errors import DataError, reading
 from jaxdet.data.files import first_line_of, head_of, lines_of, text_of
+from jaxdet.data.images import has_picture_suffix
 from jaxdet.data.listing import Folder
 from jaxdet.data.yolo import is_row
 from jaxdet.structures.tables import MAX_CLASSES
@@ -75,8 +76,8 @@ def _names_in(file: Path) -> dict[int, str]:
                 f"{file}: line {expected} is blank, and tools differ on whether that is a class; "
                 "remove it, or give it a name"
             )
-    if not lines or is_row(lines[0][1]):
-        raise DataError(f"{file}: expected the classes' names, one on each line")
+    if not lines or is_row(lines[0][1]) or ("/" in lines[0][1] and has_picture_suffix(lines[0][1])):
+        raise DataError(f"{file}: expected the classes' names, one on each line; or give the data set's folder")
     return dict(enumerate(line for _, line in lines))
 
 

@@ -66,7 +66,7 @@ def parse_devkit(path: Path) -> tuple[list[int], list[str], list[float]]:
         try:
             image, *fields = line.rsplit(maxsplit=5)
             if len(fields) != 5:
-                raise ValueError(f"expected image, score, x1, y1, x2 and y2, with spaces between; got {line!r}")
+                raise ValueError(f"expected image, score, x1, y1, x2 and y2, with spaces between; got {line[:200]!r}")
             images.append(image)
             numbers += map(number, fields)
         except ValueError as error:

@@ -50,6 +50,11 @@ def test_an_absent_path_is_never_other_data(tmp_path, path):
     assert names(read_dataset(tmp_path, split="train")) == ["a"]
 
 
+def test_an_absent_train_is_never_val(tmp_path):
+    with refused("names '/data/big/images', which is not in"):
+        read_dataset(write(tmp_path, yolo_of("a") | yaml(train="/data/big/images", val="images")), split="train")
+
+
 def test_a_label_file_that_lost_its_picture_keeps_its_place(tmp_path):
     files = yolo_of("a", "c", images=".", labels=".") | {"b.txt": CAT, "classes.txt": NAMES}
     assert pictures(read_dataset(write(tmp_path, files)), tmp_path) == ["a.png", None, "c.png"]

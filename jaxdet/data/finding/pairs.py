@@ -6,7 +6,8 @@ from pathlib import Path
 
 from jaxdet.data.errors import DataError
 from jaxdet.data.files import first_line_of
-from jaxdet.data.finding.splits import Entry
+from jaxdet.data.finding.pictures import Pictures
+from jaxdet.data.finding.splits import Entry, kind_of
 from jaxdet.data.finding.survey import Survey
 from jaxdet.data.listing import Folder, exists, folded
 from jaxdet.data.paths import image_name
@@ -19,15 +20,20 @@ class Pairs:
     """Pictures and label files, paired. A text file with no picture is a label file if it holds rows.
 
     Attributes:
-        others: the text files that name classes or list pictures, and so are no labels whatever they are called.
         visited: the folders that images were found in, and their twins.
     """
 
     def __init__(self, survey: Survey) -> None:
         self.survey, self.listing = survey, survey.listing
-        self.others: set[Path] = set()
+        self._pictures = Pictures(survey)
+        self._set_aside: dict[Path, set[str]] = {}
         self.visited: set[Path] = set()
         self._by_stem: dict[Path, dict[str, Entry]] = {}
+
+    def set_aside(self, files: Iterable[Path]) -> None:
+        """Text files that name classes or list pictures are no labels, whatever they are called."""
+        for file in files:
+            self._set_aside.setdefault(file.parent, set()).add(file.name)
 
     def is_there(self, place: Path) -> bool:
         """Whether a folder of pictures exists, or at least that of their labels."""
@@ -63,6 +69,24 @@ class Pairs:
             self._by_stem[place] = self._paired(place)
         return self._by_stem[place]
 
+    def with_other_pictures(self, entries: list[Entry], *, empty_too: bool) -> list[Entry]:
+        """The same labels, with pictures that are not where YOLO has them, and the unlabelled ones among those."""
+        by_folder: dict[Path, list[Path]] = {}
+        for file in filter(None, (entry.labels for entry in entries)):
+            by_folder.setdefault(file.parent, []).append(file)
+        found: list[Entry] = []
+        homes: dict[Path, Path] = {}  # From a folder of pictures to that of their labels.
+        for folder, files in by_folder.items():
+            pictures = self._pictures.find(folder, [file.stem for file in files])
+            found += map(Entry, files, pictures)
+            homes |= {picture.parent: folder for picture in pictures if picture}
+        taken = {entry.picture for entry in found}
+        for home, folder in homes.items() if empty_too else ():
+            if kind_of(home.parts[-2:]) == kind_of(folder.parts[-2:]):
+                pictures = [home / name for name in self.survey.pictures_in(self.survey.listing[home]).values()]
+                found += (Entry(None, picture) for picture in pictures if picture not in taken)
+        return found if homes or (self.survey.images and found) else entries
+
     def _paired(self, place: Path) -> dict[str, Entry]:
         twin = self._twin(place, _IMAGES, _LABELS)
         texts = self._texts(place) | self._texts(twin)
@@ -84,7 +108,7 @@ class Pairs:
         folder = self.listing[place]
         if folder.problem:
             raise DataError(f"{place}: {folder.problem}")
-        others = {file.name for file in self.others if file.parent == place}
+        others = self._set_aside.get(place, ())
         return {name[:-4]: place / name for name in folder.with_suffix(".txt") if name not in others}
 
     def _twin(self, place: Path, old: tuple[str, ...], new: tuple[str, ...]) -> Path:
