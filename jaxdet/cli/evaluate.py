@@ -24,8 +24,8 @@ from jaxdet.data.results import read_results
 from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.evaluate import evaluate
 from jaxdet.metrics.report import Report
+from jaxdet.metrics.tables import DetectionTable
 from jaxdet.metrics.voc import Voc
-from jaxdet.structures.tables import DetectionTable
 
 PROTOCOLS: dict[str, Coco | Voc] = {
     "coco": Coco(),

@@ -17,8 +17,8 @@ from jaxdet.data.errors import DataError, Fault
 from jaxdet.data.faults import faults_of, picture_refusals
 from jaxdet.data.lists import samples_from
 from jaxdet.data.sample import BLANK, COLUMNS, Sample, padded_truth
+from jaxdet.metrics.tables import ObjectTable
 from jaxdet.structures.ragged import slots_for
-from jaxdet.structures.tables import ObjectTable
 from jaxdet.structures.truth import GroundTruth
 
 CACHE_BYTES = 256 << 20

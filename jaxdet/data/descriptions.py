@@ -12,7 +12,7 @@ from jaxdet.data.files import first_line_of, head_of, lines_of, text_of
 from jaxdet.data.images import has_picture_suffix
 from jaxdet.data.listing import Folder
 from jaxdet.data.yolo import is_row
-from jaxdet.structures.tables import MAX_CLASSES
+from jaxdet.metrics.tables import MAX_CLASSES
 
 _YAML, _DARKNET, _NAMES = (".yaml", ".yml"), (".data",), (".names", ".labels")
 SUFFIXES = (*_YAML, *_DARKNET, *_NAMES, ".txt")

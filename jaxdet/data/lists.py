@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from jaxdet.data.images import image_size
 from jaxdet.data.sample import Sample
+from jaxdet.metrics.tables import MAX_CLASSES
 from jaxdet.structures.ragged import box_rows, column_rows
-from jaxdet.structures.tables import MAX_CLASSES
 
 
 def samples_from(

@@ -10,7 +10,7 @@ from jaxdet.data.errors import DataError
 from jaxdet.data.finding.survey import Survey
 from jaxdet.data.letterbox import per_corner
 from jaxdet.data.sample import Sample
-from jaxdet.structures.tables import areas
+from jaxdet.metrics.tables import areas
 
 
 def read_dataset(

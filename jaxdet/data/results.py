@@ -24,8 +24,8 @@ from jaxdet.data.joining.keys import Keys
 from jaxdet.data.letterbox import per_corner
 from jaxdet.data.voc import devkit_class, parse_devkit
 from jaxdet.data.yolo import parse_rows
+from jaxdet.metrics.tables import DetectionTable, areas, tables
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.tables import DetectionTable, areas, tables
 from jaxdet.structures.truth import GroundTruth
 
 

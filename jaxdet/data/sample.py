@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from jaxdet.data.errors import DataError
 from jaxdet.data.images import image_size as size_of_file
+from jaxdet.metrics.tables import areas
 from jaxdet.structures.ragged import pad_rows
-from jaxdet.structures.tables import areas
 from jaxdet.structures.truth import GroundTruth
 
 

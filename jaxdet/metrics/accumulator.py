@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.evaluate import score
 from jaxdet.metrics.report import Report
+from jaxdet.metrics.tables import DetectionTable, ObjectTable, Table, tables
 from jaxdet.metrics.voc import Voc
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.tables import DetectionTable, ObjectTable, Table, tables
 from jaxdet.structures.truth import GroundTruth
 
 T = TypeVar("T", bound=Table)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.curves import Verdicts, average_precision, mean, ranking
 from jaxdet.metrics.pairs import Pairs, iou_between, overlapping, places_in_groups, share
-from jaxdet.structures.tables import DetectionTable, ObjectTable
+from jaxdet.metrics.tables import DetectionTable, ObjectTable
 
 NEAR, SMALL_AREA, CROWDED_IMAGE, OVERLAPPED = 0.1, 32**2, 10, 0.3
 

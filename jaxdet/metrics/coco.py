@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jaxdet._arrays.checks import check_at_least
 from jaxdet.metrics.curves import Figures, Verdicts, average_precision
 from jaxdet.metrics.pairs import Pairs, iou_between, overlapping, places_in_groups, share, starts
-from jaxdet.structures.tables import DetectionTable, ObjectTable
+from jaxdet.metrics.tables import DetectionTable, ObjectTable
 
 
 @dataclass(frozen=True)

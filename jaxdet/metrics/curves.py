@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxdet.metrics.pairs import stable_order
-from jaxdet.structures.tables import DetectionTable
+from jaxdet.metrics.tables import DetectionTable
 
 
 class Verdicts(NamedTuple):

@@ -1,21 +1,24 @@
 """Scoring detections against the truth."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from jaxdet.data.dataset import Dataset
 from jaxdet.metrics.analysis import Analysis
 from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.curves import mean, ranking
 from jaxdet.metrics.report import Report
+from jaxdet.metrics.tables import DetectionTable, ObjectTable, tables
 from jaxdet.metrics.voc import Voc
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.tables import DetectionTable, ObjectTable, tables
 from jaxdet.structures.truth import GroundTruth
+
+if TYPE_CHECKING:
+    from jaxdet.data.dataset import Dataset
 
 
 def evaluate(
     detections: Detections | DetectionTable,
-    truth: GroundTruth | Dataset,
+    truth: "GroundTruth | Dataset",
     *,
     protocol: Coco | Voc = Coco(),
     class_names: Sequence[str] | None = None,
@@ -33,7 +36,7 @@ def evaluate(
     >>> jaxdet.evaluate(found, truth, protocol=jaxdet.Voc()).summary
     {'AP': 0.5, 'AP50': 0.5}
     """
-    if isinstance(truth, Dataset):
+    if not isinstance(truth, GroundTruth) and hasattr(truth, "class_names"):  # A `Dataset`, of the layer above.
         class_names = truth.class_names if class_names is None else class_names
         if isinstance(detections, DetectionTable):
             return score(detections, truth.objects, protocol, class_names)

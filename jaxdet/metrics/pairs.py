@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxdet.structures.tables import ObjectTable, Table
+from jaxdet.metrics.tables import ObjectTable, Table
 
 _PAIRS_AT_ONCE = 1 << 15
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from jaxdet.metrics.curves import Figures, Verdicts, average_precision
 from jaxdet.metrics.pairs import intersection, overlapping, places_in_groups, share
-from jaxdet.structures.tables import DetectionTable, ObjectTable
+from jaxdet.metrics.tables import DetectionTable, ObjectTable
 
 
 @dataclass(frozen=True)
