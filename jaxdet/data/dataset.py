@@ -17,8 +17,8 @@ from jaxdet.data.errors import DataError, Fault
 from jaxdet.data.faults import faults_of, picture_refusals
 from jaxdet.data.lists import samples_from
 from jaxdet.data.sample import BLANK, COLUMNS, Sample, padded_truth
+from jaxdet.metrics.tables import ObjectTable
 from jaxdet.structures.ragged import slots_for
-from jaxdet.structures.tables import ObjectTable
 from jaxdet.structures.truth import GroundTruth
 
 CACHE_BYTES = 256 << 20
@@ -127,7 +127,7 @@ class Dataset:
     @property
     def faults(self) -> list[Fault]:
         """All that is unused, missing or doubtful, and does not stop the labels being read. Each prints as a line."""
-        return [*faults_of(self.samples), *self.origin.faults]
+        return [*faults_of(self.samples, self.class_names), *self.origin.faults]
 
     def with_classes(self, classes: Sequence[str]) -> "Dataset":
         """The same objects, labelled by their classes' places in `classes`."""
