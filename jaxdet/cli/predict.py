@@ -17,9 +17,9 @@ from jaxdet.data.images import check_picture, image_size, load_image, pictures_u
 from jaxdet.data.letterbox import fitted, letterbox_boxes
 from jaxdet.data.results import write_coco_results
 from jaxdet.data.sample import Sample
+from jaxdet.metrics.tables import DetectionTable, areas
 from jaxdet.plot import plot_boxes
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.tables import DetectionTable, areas
 from jaxdet.train.limits import check_ranges, require
 from jaxdet.train.prediction import predict
 from jaxdet.train.recipe import SURE, Recipe
@@ -72,7 +72,7 @@ def main(arguments: Sequence[str], started: float) -> None:
     for error in damaged:
         say(f"warning: {error}")
     if damaged:
-        raise UserError(f"{len(damaged):,} of the {len(files):,} pictures could not be read; the first is {damaged[0]}")
+        raise UserError(f"{len(damaged):,} of the {len(files):,} pictures could not be used; the first is {damaged[0]}")
 
 
 def _passed_over(paths: list[Path]) -> Iterator[str]:
@@ -87,14 +87,17 @@ def _passed_over(paths: list[Path]) -> Iterator[str]:
 
 
 def _opened(files: list[Path]) -> tuple[tuple[Sample, ...], list[str]]:
-    """The pictures that can be decoded, and what is wrong with each of the others."""
+    """The pictures that can be decoded and named, and what is wrong with each of the others."""
     samples, damaged = [], []
     for file in files:
         try:
+            str(file).encode()
             check_picture(file)
             samples.append(Sample.of(file.stem, file, file, image_size(file)))
         except DataError as error:
             damaged.append(str(error))
+        except UnicodeEncodeError:
+            damaged.append(f"{file}: its path is not UTF-8 text, which the results cannot hold; rename it")
     return tuple(samples), damaged
 
 

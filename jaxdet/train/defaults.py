@@ -35,19 +35,19 @@ _PRIORS_PER_LEVEL = 3
 _POOL_BYTES = 4 << 30
 
 
-def fitted(plan: Plan, census: Census) -> Plan:
+def with_defaults(plan: Plan, census: Census) -> Plan:
     """The plan, whose recipe has its image size, with every other default chosen."""
     on_files, devices = census.pictures is not None, jax.device_count()
     steps = (_STEPS_ON_FILES if on_files else _STEPS_ON_SCENES).get(plan.recipe.name, _STEPS)
     plan = _filled(plan, steps=steps, batch_size=devices * math.ceil((8 if on_files else 16) / devices))
     is_even = plan.batch_size % devices == 0
     require(is_even, f"--batch-size must be a multiple of the {devices} devices, got {plan.batch_size}")
-    plan = dataclasses.replace(plan, recipe=_fitted_recipe(plan.recipe, census))
+    plan = dataclasses.replace(plan, recipe=_recipe_with_defaults(plan.recipe, census))
     check(plan)
     return plan
 
 
-def _fitted_recipe(recipe: Recipe, census: Census) -> Recipe:
+def _recipe_with_defaults(recipe: Recipe, census: Census) -> Recipe:
     on_files, fullest = census.pictures is not None, census.fullest
     if isinstance(recipe, YoloV1):
         recipe = _filled(recipe, stride=_coarsest_stride(census) if on_files else FINEST_STRIDE)

@@ -1,27 +1,19 @@
 """A whole run: read, train, save, evaluate, draw."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
-
-import jax
 
 from jaxdet._extras import needs_extra
-from jaxdet.metrics.accumulator import Accumulator
-from jaxdet.metrics.coco import Coco
-from jaxdet.metrics.report import Report
-from jaxdet.plot import plot_detections, plot_losses
 from jaxdet.train.briefing import briefing
 from jaxdet.train.checkpoints import Checkpoints
 from jaxdet.train.devices import is_first, together
 from jaxdet.train.limits import require
 from jaxdet.train.loop import fit
+from jaxdet.train.outcome import evaluated
 from jaxdet.train.plan import Plan
 from jaxdet.train.pool import prepared
-from jaxdet.train.recipe import SURE
 from jaxdet.train.resuming import check_against_log
 from jaxdet.train.run_folder import (
     Settings,
@@ -35,7 +27,6 @@ from jaxdet.train.run_folder import (
 )
 from jaxdet.train.sources import FileSource, SceneSource, Source, open_source
 from jaxdet.train.split_record import Split
-from jaxdet.train.step import Log
 from jaxdet.train.storage import by_path, write_arrays
 
 with needs_extra("train"):
@@ -44,7 +35,6 @@ with needs_extra("train"):
     from rich.live import Live
     from rich.text import Text
 
-_PICTURES = 6
 _SUMMARY = "AP50 {AP50:.3f}, AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
 
 
@@ -83,11 +73,10 @@ def train(
             model, log = fit(training, report, checkpoints)
         if is_first():
             write_arrays(out / "weights", by_path(model))
-        scores, shown = _evaluate(source, model)
+        outcome = evaluated(source, model, log)
         if is_first():
-            plot_detections(*shown, class_names=source.class_names).savefig(out / "detections.png")
-            plot_losses({"total": sum(log.terms.values()), **log.terms}).savefig(out / "loss.png")
-            metrics = _metrics(scores, log) | {"seconds": round(time.perf_counter() - started, 1)}
+            outcome.draw(out)
+            metrics = outcome.metrics() | {"seconds": round(time.perf_counter() - started, 1)}
             write_json(out / "metrics.json", metrics)  # Last, since it marks the run as finished.
             checkpoints.clear()
             say(_SUMMARY.format(**metrics))
@@ -120,21 +109,6 @@ def _record(folder: Path, source: SceneSource | FileSource) -> None:
         write_json(folder / "split.json", source.split.as_dict())
 
 
-def _metrics(scores: Report, log: Log) -> dict[str, Any]:
-    return {
-        **scores.summary,
-        "AP50_per_class": dict(zip(_distinct(scores.class_names), scores.per_class["AP50"].tolist(), strict=True)),
-        "unmatched_share": float(log.unmatched.sum() / max(log.objects.sum(), 1)),
-        "loss": float(sum(values[-20:].mean() for values in log.terms.values())),
-        "steps": len(log.objects),
-    }
-
-
-def _distinct(class_names: tuple[str, ...]) -> list[str]:
-    uses = Counter(class_names)
-    return [name if uses[name] == 1 else f"{name} (label {label})" for label, name in enumerate(class_names)]
-
-
 @contextmanager
 def _progress_bar(plan: Plan) -> Iterator[Callable[[int, dict[str, float]], None]]:
     clock = progress.TimeRemainingColumn(elapsed_when_finished=True)
@@ -150,18 +124,3 @@ def _progress_bar(plan: Plan) -> Iterator[Callable[[int, dict[str, float]], None
         yield report
     if not console.is_terminal:
         console.line()
-
-
-def _evaluate(source: SceneSource | FileSource, model: Any) -> tuple[Report, tuple]:
-    """The scores on the held-out images of all processes, and a few of this one's with their detections and truth."""
-    recipe, caps = source.plan.recipe, Coco().max_detections
-    protocol = Coco(max_detections=(*caps, recipe.max_detections)) if recipe.max_detections > max(caps) else Coco()
-    detect, accumulator, shown = recipe.detector(model), Accumulator(protocol, class_names=source.class_names), ()
-    for batch in source.held_out():
-        found = detect(batch.images)
-        accumulator.update(batch.restore(found), batch.original, mask=batch.mask, image_ids=batch.index)
-        sure = found.replace(mask=found.mask & (found.scores >= SURE))
-        shown = shown or jax.tree.map(
-            lambda leaf, real=batch.mask: leaf[real][:_PICTURES], (batch.images, sure, batch.truth)
-        )
-    return accumulator.all_gather().report(), shown

@@ -15,7 +15,7 @@ from jaxdet.data.dataset import Dataset
 from jaxdet.data.read import read_dataset
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.census import Census, learnable
-from jaxdet.train.defaults import fitted, image_size_for
+from jaxdet.train.defaults import image_size_for, with_defaults
 from jaxdet.train.devices import own_rows
 from jaxdet.train.limits import require
 from jaxdet.train.plan import Plan
@@ -105,7 +105,7 @@ def open_source(plan: Plan, recorded: Split | None = None) -> SceneSource | File
         plan = _sized(plan, plan.scenes.image_size)
         plan = replace(plan, scenes=plan.scenes.replace(image_size=plan.recipe.image_size))
         census = Census.of_scenes(plan.scenes)
-        return SceneSource(fitted(plan, census), census)
+        return SceneSource(with_defaults(plan, census), census)
     training, evaluation = _read(plan)
     for dataset in training, evaluation:
         dataset.check_images()
@@ -117,7 +117,7 @@ def open_source(plan: Plan, recorded: Split | None = None) -> SceneSource | File
         require(has_objects, f"{plan.data}: there are no objects to {part} on")
     plan = _sized(plan, image_size_for(training, evaluation))
     census = Census.of_files(training, evaluation, plan.recipe.image_size)
-    return FileSource(fitted(plan, census), census, training, evaluation, recorded or split)
+    return FileSource(with_defaults(plan, census), census, training, evaluation, recorded or split)
 
 
 def _sized(plan: Plan, default: tuple[int, int]) -> Plan:

@@ -19,12 +19,7 @@ CROWD = np.array([[x, y, x + 0.6, y + 0.6] for y in 0.8 * np.arange(15) for x in
 TINY = ["--width", "4", "--image-size", "16", "16", "--steps", "1"]
 TRAIN = ["train", "yolov1", "--data", "labels/truth.json", "--images", "far/away", "--out", "run", *TINY]
 
-pytestmark = pytest.mark.xdist_group("predict")
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = [pytest.mark.xdist_group("predict"), pytest.mark.usefixtures("in_a_scratch_folder")]
 
 
 @pytest.fixture
@@ -52,7 +47,7 @@ def cut_short(path):
 
 
 def results():
-    return json.loads(Path("out/detections.json").read_text())
+    return json.loads(Path("out/detections.json").read_bytes())
 
 
 def write_coco(boxes, category_ids, names):
@@ -92,7 +87,7 @@ def test_two_categories_of_one_name_score_1(sees, capsys):
     sees([[0, 0, 5, 5], [8, 8, 15, 15]], np.eye(2))
     assert main(TRAIN) == 0
     per_class = json.loads(Path("run/metrics.json").read_text())["AP50_per_class"]
-    assert per_class == {"cell (label 0)": 1, "cell (label 1)": 1}
+    assert per_class == {"cell": 1, "cell (1)": 1}
     assert main(["predict", "run", "far", "--out", "out", "--no-draw"]) == 0
     capsys.readouterr()
     assert main(["evaluate", "labels/truth.json", "out/detections.json", "--json"]) == 0
@@ -130,10 +125,20 @@ def test_a_truncated_picture_costs_none_of_the_other_39(sees, capsys):
     printed = capsys.readouterr()
     assert "Wrote 39 detections in 39 images" in printed.out
     (line,) = printed.err.splitlines()
-    assert "1 of the 40 pictures could not be read" in line
+    assert "1 of the 40 pictures could not be used" in line
     assert "p7.jpg: image file is truncated" in line
     assert {found["image_id"] for found in results()} == {f"p{n}" for n in range(40) if n != 7}
     assert {tuple(found["bbox"]) for found in results()} == {(8, 8, 24, 24)}  # Cut at the picture's lower edge.
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_name_that_is_not_utf_8_costs_no_other_picture(sees, capsys):
+    sees([[2, 2, 8, 8]], [[0.9]])
+    picture("photos/caf\udce9.png")
+    picture("photos/café.png")
+    assert main(["predict", RUN, "photos", "--out", "out", "--no-draw"]) == 1
+    assert "not UTF-8" in capsys.readouterr().err
+    assert [found["image_id"] for found in results()] == ["café"]
 
 
 def test_whatever_pillow_opens_is_used_at_any_depth_and_the_rest_is_named(sees, capsys):
@@ -168,7 +173,7 @@ def test_a_box_is_drawn_where_it_is_in_a_picture_larger_than_the_drawing(sees):
         ("a.png --score-threshold nan", "--score-threshold must be from 0 to 1"),
         ("a.png --max-detections 0", "--max-detections must be from 1"),
         ("a.png --out .", "not an empty folder"),
-        ("empty.jpg", "1 of the 1 pictures could not be read"),
+        ("empty.jpg", "1 of the 1 pictures could not be used"),
     ],
 )
 def test_a_mistake_is_one_line_and_writes_nothing(capsys, arguments, message):

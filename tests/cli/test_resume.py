@@ -22,12 +22,7 @@ from tests.train.blocks import RUNS, stored_run
 RESUME = ["train", "retinanet", "--out", "run", "--resume"]
 VERSIONS = range(1, FORMAT_VERSION + 1)
 
-pytestmark = pytest.mark.xdist_group("resume")
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = [pytest.mark.xdist_group("resume"), pytest.mark.usefixtures("in_a_scratch_folder")]
 
 
 @pytest.fixture

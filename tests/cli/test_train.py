@@ -19,12 +19,7 @@ from tests.voc_folders import write_voc
 SMALL = ["--width", "8", "--levels", "1", "--batch-size", "4"]
 TINY = ["train", "yolov1", *SMALL, "--image-size", "24", "24", "--steps", "3"]
 
-pytestmark = pytest.mark.xdist_group("train")
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = [pytest.mark.xdist_group("train"), pytest.mark.usefixtures("in_a_scratch_folder")]
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from jaxdet.data.dataset import Dataset
 from jaxdet.data.sample import Sample
 from jaxdet.train.briefing import briefing
 from jaxdet.train.census import Census
-from jaxdet.train.defaults import fitted, image_size_for
+from jaxdet.train.defaults import image_size_for, with_defaults
 from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.sources import FileSource, open_source
@@ -37,7 +37,7 @@ def dataset(*images):
 def source_for(name, training, evaluation=None, steps=None, **flags):
     evaluation = evaluation or training
     census = Census.of_files(training, evaluation, SIZE)
-    plan = fitted(Plan(RECIPES[name](image_size=SIZE, **flags), steps=steps), census)
+    plan = with_defaults(Plan(RECIPES[name](image_size=SIZE, **flags), steps=steps), census)
     return FileSource(plan, census, training, evaluation, Split([], []))
 
 

@@ -1,0 +1,64 @@
+"""What a trained model scores on the held-out images, and the files that show it."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxdet.metrics.accumulator import Accumulator
+from jaxdet.metrics.coco import Coco
+from jaxdet.metrics.report import Report
+from jaxdet.plot import plot_detections, plot_losses
+from jaxdet.train.recipe import SURE
+from jaxdet.train.sources import FileSource, SceneSource
+from jaxdet.train.step import Log
+
+_PICTURES = 6
+
+
+class Outcome(NamedTuple):
+    """The scores, the log of every step, and a few images with their detections and their truth."""
+
+    scores: Report
+    log: Log
+    shown: tuple
+
+    def draw(self, folder: Path) -> None:
+        """Write detections.png and loss.png."""
+        plot_detections(*self.shown, class_names=self.scores.class_names).savefig(folder / "detections.png")
+        plot_losses({"total": sum(self.log.terms.values()), **self.log.terms}).savefig(folder / "loss.png")
+
+    def metrics(self) -> dict[str, Any]:
+        """For metrics.json."""
+        return {
+            **self.scores.summary,
+            "AP50_per_class": _by_name(self.scores.class_names, self.scores.per_class["AP50"].tolist()),
+            "unmatched_share": float(self.log.unmatched.sum() / max(self.log.objects.sum(), 1)),
+            "loss": float(sum(values[-20:].mean() for values in self.log.terms.values())),
+            "steps": len(self.log.objects),
+        }
+
+
+def evaluated(source: SceneSource | FileSource, model: Any, log: Log) -> Outcome:
+    """Score the held-out images of all processes, by COCO's rules but with every detection that the recipe keeps."""
+    recipe, caps = source.plan.recipe, Coco().max_detections
+    protocol = Coco(max_detections=(*caps, recipe.max_detections)) if recipe.max_detections > max(caps) else Coco()
+    detect, accumulator, shown = recipe.detector(model), Accumulator(protocol, class_names=source.class_names), ()
+    for batch in source.held_out():
+        found = detect(batch.images)
+        accumulator.update(batch.restore(found), batch.original, mask=batch.mask, image_ids=batch.index)
+        sure = found.replace(mask=found.mask & (found.scores >= SURE))
+        shown = shown or jax.tree.map(
+            lambda leaf, real=batch.mask: leaf[real][:_PICTURES], (batch.images, sure, batch.truth)
+        )
+    return Outcome(accumulator.all_gather().report(), log, shown)
+
+
+def _by_name(class_names: tuple[str, ...], figures: list[float]) -> dict[str, float]:
+    """A name that several classes share goes to the first with objects, and the others have their label after it."""
+    keys: dict[str, int] = {}
+    for label in np.argsort(np.isnan(figures), kind="stable").tolist():
+        name = class_names[label]
+        keys[f"{name} ({label})" if name in keys else name] = label
+    return {key: figures[keys[key]] for key in sorted(keys, key=keys.__getitem__)}
