@@ -13,17 +13,17 @@ from jax.sharding import PartitionSpec as P
 
 from jaxdet._errors import UserError
 from jaxdet.train.checkpoints import Checkpoints
-from jaxdet.train.devices import AXIS, data_mesh, from_all, is_first, placed
-from jaxdet.train.recipe import Recipe, Source
-from jaxdet.train.step import Log, State, first_state, step_for
+from jaxdet.train.devices import data_mesh, from_all, is_first, placed, placed_ahead
+from jaxdet.train.sources import Source
+from jaxdet.train.step import Log, State, first_state, replayed, step_for
 from jaxdet.train.storage import by_path, filled
 
-_STEPS_PER_REPORT = 20  # Reading a loss waits for the device, so it is not done at every step.
+_STEPS_PER_REPORT = 20
+_BYTES_UNDER_WAY = 256 << 20
 _TERMS = "log.terms."
 
 
 def fit(
-    recipe: Recipe,
     source: Source,
     report: Callable[[int, dict[str, float]], None],
     checkpoints: Checkpoints | None = None,
@@ -36,26 +36,27 @@ def fit(
     Raises:
         KeyboardInterrupt: after saving, if the process was asked to stop.
     """
-    state, history = _start(recipe, len(source.class_names), checkpoints)
+    plan, (state, history) = source.plan, _start(source, checkpoints)
     mesh, done = data_mesh(), int(state.step)
     if np.ptp(from_all([done])):
         raise UserError("the processes see different checkpoints; to resume, all of them need the run's folder")
-    step, state, feed = step_for(recipe, source, mesh), placed(state, mesh, P()), source.feed(done)
+    step, state, logs = step_for(source, mesh), placed(state, mesh, P()), []
 
-    with _asked_to_stop() as asked:
-        while done < recipe.steps:
-            until_saving, logs = recipe.checkpoint_every - done % recipe.checkpoint_every, []
-            for _ in range(min(_STEPS_PER_REPORT, until_saving, recipe.steps - done)):
-                state, log = step(state, placed(next(feed), mesh, P(AXIS)))
-                logs.append(log)
-                if len(logs) > 1:  # At most two steps are under way, so that the host's batches do not pile up.
-                    logs[-2].objects.block_until_ready()
-            history.append(recent := jax.tree.map(lambda *values: np.stack(values), *jax.device_get(logs)))
-            _check_finite(recent, done)
-            done += len(logs)
+    with _asked_to_stop() as asked, placed_ahead(source.feed(done), mesh) as batches:
+        while done < plan.steps:
+            state, log = step(state, fed := next(batches))
+            logs.append(log)
+            done += 1
+            saving = done % plan.checkpoint_every == 0 or done == plan.steps
+            if len(logs) < _steps_per_report(fed) and not saving:
+                continue
+            recent = jax.tree.map(lambda *values: np.stack(values), *jax.device_get(logs))
+            _check_finite(recent, done - len(logs))
+            history.append(recent)
+            logs.clear()
             report(done, {name: float(values.mean()) for name, values in recent.terms.items()})
             stop = from_all([asked.is_set()]).any()
-            if checkpoints and is_first() and (stop or done % recipe.checkpoint_every == 0):
+            if checkpoints and is_first() and (stop or saving):
                 checkpoints.save(done, by_path({"state": state, "log": _joined(history)}))
             if stop:
                 raise KeyboardInterrupt(
@@ -64,16 +65,22 @@ def fit(
     model = jax.device_get(state.model)
     if not all(np.isfinite(weights).all() for weights in jax.tree.leaves(model)):
         raise UserError("the weights are not finite after the last step; try a lower --learning-rate")
-    return recipe.completed(model, source), _joined(history)
+    return plan.recipe.completed(model, replayed(source)), _joined(history)
 
 
-def _start(recipe: Recipe, classes: int, checkpoints: Checkpoints | None) -> tuple[State, list[Log]]:
-    new = partial(first_state, recipe, classes)
+def _start(source: Source, checkpoints: Checkpoints | None) -> tuple[State, list[Log]]:
+    new = partial(first_state, source)
     if checkpoints is None or (saved := checkpoints.latest()) is None:
         return jax.jit(new)(), []
     terms = {path.removeprefix(_TERMS): values for path, values in saved.items() if path.startswith(_TERMS)}
     state = filled({"state": jax.eval_shape(new)}, saved, checkpoints.folders[-1])["state"]
     return state, [Log(terms, saved["log.objects"], saved["log.unmatched"])]
+
+
+def _steps_per_report(fed: Any) -> int:
+    """Only a report waits for the device, and batches pile up until then. So large ones are reported on more often."""
+    own_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(fed)) // jax.process_count()
+    return min(_STEPS_PER_REPORT, _BYTES_UNDER_WAY // max(own_bytes, 1))
 
 
 def _joined(history: list[Log]) -> Log:

@@ -2,23 +2,31 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
-
-import jax
 
 from jaxdet._extras import needs_extra
-from jaxdet.metrics.accumulator import Accumulator
-from jaxdet.metrics.report import Report
-from jaxdet.plot import plot_detections, plot_losses
+from jaxdet.train.briefing import briefing
 from jaxdet.train.checkpoints import Checkpoints
-from jaxdet.train.devices import is_first
+from jaxdet.train.devices import is_first, together
+from jaxdet.train.limits import require
 from jaxdet.train.loop import fit
-from jaxdet.train.recipe import Recipe, Source, require
-from jaxdet.train.run_folder import Settings, new_folder, read_settings, resumed, write_json, write_settings
-from jaxdet.train.sources import FileSource, open_source
-from jaxdet.train.step import Log
+from jaxdet.train.outcome import evaluated
+from jaxdet.train.plan import Plan
+from jaxdet.train.pool import prepared
+from jaxdet.train.resuming import check_against_log
+from jaxdet.train.run_folder import (
+    Settings,
+    check_unused,
+    is_finished,
+    locked,
+    new_folder,
+    read_settings,
+    write_json,
+    write_settings,
+)
+from jaxdet.train.sources import FileSource, SceneSource, Source, open_source
+from jaxdet.train.split_record import Split
 from jaxdet.train.storage import by_path, write_arrays
 
 with needs_extra("train"):
@@ -27,74 +35,86 @@ with needs_extra("train"):
     from rich.live import Live
     from rich.text import Text
 
-_PICTURES, _SHOWN_SCORE, _FAULTS_SHOWN = 6, 0.25, 10
+_SUMMARY = "AP50 {AP50:.3f}, AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
 
 
-def train(recipe: Recipe, say: Callable[[str], None] = print, *, started: float | None = None) -> None:
-    """Run a recipe. `started` is a `time.perf_counter()` to count seconds from."""
+def train(
+    plan: Plan,
+    out: Path | None = None,
+    *,
+    resume: bool = False,
+    say: Callable[[str], None] = print,
+    started: float | None = None,
+) -> None:
+    """Run a plan, or go on with the one stored in `out`. `started` is a `time.perf_counter()` to count seconds from."""
     started = started or time.perf_counter()
-    recipe.cluster.join()
-    stored = read_settings(recipe.out) if recipe.resume and (recipe.out / "settings.json").exists() else None
-    recipe = resumed(recipe, stored.recipe) if stored else recipe
-    if stored and (recipe.out / "metrics.json").exists():
-        say(f"The run in {recipe.out} has finished already")
-        return
-    source = open_source(recipe)
-    recipe, folder, adapted = source.recipe, recipe.out or Path(), source.recipe.adapted(source)
-    require(
-        not stored or stored.class_names == source.class_names,
-        f"{recipe.data}: its classes have changed since the run began",
-    )
-    if is_first() and not stored:
-        folder = new_folder(recipe.out, Path("runs", recipe.name))
-        ids = source.training.category_ids if isinstance(source, FileSource) else None
-        write_settings(folder, Settings(recipe, source.class_names, ids))
-    if is_first() and isinstance(source, FileSource):
-        _describe(source, say)
+    say = say if is_first() else lambda line: None
+    with ExitStack() as locks:
+        with together():
+            if is_first() and resume:
+                locks.enter_context(locked(out))
+            elif is_first():
+                check_unused(out)
+        if resume and is_finished(out):
+            say(f"The run in {out} has finished already")
+            return
+        source, training = _reopen(plan, out, say) if resume else _open(plan)
+        with together():
+            if is_first() and not resume:
+                out = new_folder(out, Path("runs", plan.recipe.name))
+                locks.enter_context(locked(out))
+            if is_first():
+                _record(out, source)
+        for line in briefing(source):
+            say(line)
 
-    checkpoints = Checkpoints(folder) if is_first() or stored else None
-    with _progress_bar(recipe) as report:
-        model, log = fit(recipe, adapted, report, checkpoints)
-    if is_first():
-        write_arrays(folder / "weights", by_path(model))
-    scores, shown = _evaluate(recipe, source, model)
-    if is_first():
-        plot_detections(*shown, class_names=source.class_names).savefig(folder / "detections.png")
-        plot_losses({"total": sum(log.terms.values()), **log.terms}).savefig(folder / "loss.png")
-        metrics = _metrics(scores, log) | {"seconds": round(time.perf_counter() - started, 1)}
-        write_json(folder / "metrics.json", metrics)  # Last, since it marks the run as finished.
-        checkpoints.clear()
-        summary = "AP50 {AP50:.3f}, AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
-        say(summary.format(**metrics))
-        say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {folder}")
-
-
-def _metrics(scores: Report, log: Log) -> dict[str, Any]:
-    return {
-        **scores.summary,
-        "AP50_per_class": dict(zip(scores.class_names, scores.per_class["AP50"].tolist(), strict=True)),
-        "unmatched_share": float(log.unmatched.sum() / max(log.objects.sum(), 1)),
-        "loss": float(sum(values[-20:].mean() for values in log.terms.values())),
-        "steps": len(log.objects),
-    }
+        checkpoints = Checkpoints(out) if is_first() or resume else None
+        with _progress_bar(source.plan) as report:
+            model, log = fit(training, report, checkpoints)
+        if is_first():
+            write_arrays(out / "weights", by_path(model))
+        outcome = evaluated(source, model, log)
+        if is_first():
+            outcome.draw(out)
+            metrics = outcome.metrics() | {"seconds": round(time.perf_counter() - started, 1)}
+            write_json(out / "metrics.json", metrics)  # Last, since it marks the run as finished.
+            checkpoints.clear()
+            say(_SUMMARY.format(**metrics))
+            say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {out}")
 
 
-def _describe(source: FileSource, say: Callable[[str], None]) -> None:
-    height, width = source.recipe.image_size
-    say(f"Training on {len(source.training)} images and evaluating on {len(source.evaluation)}, at {width}×{height}")
-    faults = source.training.faults + source.evaluation.faults
-    for fault in faults[:_FAULTS_SHOWN]:
-        say(f"warning: {fault}")
-    if len(faults) > _FAULTS_SHOWN:
-        say(f"warning: and {len(faults) - _FAULTS_SHOWN} more such boxes")
+def _open(plan: Plan, recorded: Split | None = None) -> tuple[SceneSource | FileSource, Source]:
+    """The run's images, and the same as the loop takes them."""
+    with together():
+        source = open_source(plan, recorded)
+        return source, prepared(source)
+
+
+def _reopen(plan: Plan, folder: Path, say: Callable[[str], None]) -> tuple[SceneSource | FileSource, Source]:
+    """`_open`, for data that must be as it was."""
+    recorded = Split.read(folder / "split.json") if (folder / "split.json").exists() else None
+    source, training = _open(plan, recorded)
+    same_classes = source.class_names == read_settings(folder).class_names
+    require(same_classes, f"{plan.data}: its classes have changed since the run began")
+    if plan.data and not recorded:
+        check_against_log(training, Checkpoints(folder))
+        say("warning: this run did not record its split, so a change to its data may have gone unseen")
+    return source, training
+
+
+def _record(folder: Path, source: SceneSource | FileSource) -> None:
+    category_ids = source.training.category_ids if isinstance(source, FileSource) else None
+    write_settings(folder, Settings(source.plan, source.class_names, category_ids))
+    if isinstance(source, FileSource):
+        write_json(folder / "split.json", source.split.as_dict())
 
 
 @contextmanager
-def _progress_bar(recipe: Recipe) -> Iterator[Callable[[int, dict[str, float]], None]]:
+def _progress_bar(plan: Plan) -> Iterator[Callable[[int, dict[str, float]], None]]:
     clock = progress.TimeRemainingColumn(elapsed_when_finished=True)
-    bar = progress.Progress(recipe.name, progress.BarColumn(), progress.MofNCompleteColumn(), clock)
+    bar = progress.Progress(plan.recipe.name, progress.BarColumn(), progress.MofNCompleteColumn(), clock)
     line = Text("compiling")
-    task = bar.add_task("", total=recipe.steps)
+    task = bar.add_task("", total=plan.steps)
 
     def report(step: int, terms: dict[str, float]) -> None:
         bar.update(task, completed=step)
@@ -104,16 +124,3 @@ def _progress_bar(recipe: Recipe) -> Iterator[Callable[[int, dict[str, float]], 
         yield report
     if not console.is_terminal:
         console.line()
-
-
-def _evaluate(recipe: Recipe, source: Source, model: Any) -> tuple[Report, tuple]:
-    """The scores on the held-out images of all processes, and a few of this one's with their detections and truth."""
-    detect, accumulator, shown = recipe.detector(model), Accumulator(class_names=source.class_names), ()
-    for batch in source.held_out():
-        found = detect(batch.images)
-        accumulator.update(batch.restore(found), batch.original, mask=batch.mask, image_ids=batch.index)
-        sure = found.replace(mask=found.mask & (found.scores >= _SHOWN_SCORE))
-        shown = shown or jax.tree.map(
-            lambda leaf, real=batch.mask: leaf[real][:_PICTURES], (batch.images, sure, batch.truth)
-        )
-    return accumulator.all_gather().report(), shown

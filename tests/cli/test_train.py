@@ -9,18 +9,17 @@ import pytest
 from PIL import Image
 
 from jaxdet.cli.main import main
+from jaxdet.train.briefing import briefing
+from jaxdet.train.plan import Plan
+from jaxdet.train.recipes import RECIPES
 from jaxdet.train.run_folder import load_run
+from jaxdet.train.sources import open_source
 from tests.voc_folders import write_voc
 
 SMALL = ["--width", "8", "--levels", "1", "--batch-size", "4"]
 TINY = ["train", "yolov1", *SMALL, "--image-size", "24", "24", "--steps", "3"]
 
-pytestmark = pytest.mark.xdist_group("train")
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = [pytest.mark.xdist_group("train"), pytest.mark.usefixtures("in_a_scratch_folder")]
 
 
 @pytest.fixture
@@ -57,6 +56,16 @@ def test_files_train_and_faulty_boxes_are_reported(voc, capsys):
     assert 0 <= json.loads(capsys.readouterr().out)["AP"] <= 1
 
 
+def test_a_split_or_a_picture_that_is_left_out_is_named(tmp_path):
+    images = {name: [("a", [4 + i, 4, 30, 30])] for i, name in enumerate("abcd")}
+    data = write_voc(tmp_path / "data", images, {"train": "ab", "val": "c", "test": "d"})
+    Image.new("L", (9, 9)).save(data / "JPEGImages/stray.png")
+    lines = list(briefing(open_source(Plan(RECIPES["ssd"](), data=data, split="train", eval_split="VALID"))))
+    assert lines[0].startswith("Training on 2 images and evaluating on 1")
+    assert lines[1] == "Split 'test', of 1 images, is not used"
+    assert "stray.png" in lines[2]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -67,6 +76,10 @@ def test_files_train_and_faulty_boxes_are_reported(voc, capsys):
         ("train yolov1 --steps many", "--steps"),
         ("train yolov1 --steps 0", "--steps must be from 1"),
         ("train yolov1 --scenes.min-objects 9", "--scenes.min-objects must be from 0 to 4, got 9"),
+        ("train yolov1 --resume", "--resume needs --out"),
+        ("train yolov3 --priors 9 9", "as many for each of the 2 levels"),
+        ("train detr --width 6", "a multiple of 4"),
+        ("train yolov1 --images voc", "need --data"),
         ("train yolov1 --split test", "need --data"),
         ("train yolov1 --data nowhere", "nowhere: No such file"),
         ("train yolov1 --data voc --split all --eval-split test", "share 2 images"),

@@ -10,8 +10,9 @@ import pytest
 
 from jaxdet._errors import UserError
 from jaxdet.train.checkpoints import Checkpoints
+from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
-from jaxdet.train.run_folder import FORMAT_VERSION, load_run, resumed
+from jaxdet.train.run_folder import FORMAT_VERSION, load_run, read_settings
 from jaxdet.train.sources import open_source
 from tests.voc_folders import write_voc
 
@@ -25,6 +26,11 @@ def test_a_run_folder_of_each_version_opens(version):
     assert (run.recipe.name, run.class_names[0]) == ("yolov1", "rectangle")
     output = run.model(np.linspace(0, 1, 16 * 16 * 3, dtype=np.float32).reshape(1, 16, 16, 3))
     np.testing.assert_allclose(output, np.load(RUNS / f"version-{version}-output.npy"), atol=1e-4)
+
+
+def test_version_1_keeps_the_network_and_the_anchors_that_it_had():
+    recipe = read_settings(RUNS / "version-1-stopped").plan.recipe
+    assert (recipe.leak, recipe.ratios) == (0, (0.5, 1, 2))
 
 
 def test_a_later_version_is_refused(tmp_path):
@@ -70,16 +76,9 @@ except UserError as error:
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["1", "3"]
 
 
-def test_flags_cannot_change_on_resuming():
-    kind, again = RECIPES["yolov1"], {"out": Path("run"), "resume": True}
-    assert resumed(kind(**again), kind(steps=7)).steps == resumed(kind(steps=7, **again), kind(steps=7)).steps == 7
-    with pytest.raises(UserError, match="--steps was 7 in run"):
-        resumed(kind(steps=8, **again), kind(steps=7))
-
-
 def test_the_feed_of_files_resumes_where_it_was(tmp_path):
     data = write_voc(tmp_path, {f"i{n}": [("a", [n, 3, 30, 25])] for n in range(9)})
-    source = open_source(RECIPES["yolov1"](data=data, batch_size=4, image_size=(16, 16)))
+    source = open_source(Plan(RECIPES["yolov1"](image_size=(16, 16)), data=data, batch_size=4))
     np.testing.assert_equal(
         *map(jax.tree.leaves, (next(source.feed(5)), next(itertools.islice(source.feed(0), 5, None))))
     )

@@ -1,6 +1,7 @@
 """The `rcnn` recipe."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,9 +22,8 @@ from jaxdet.solvers.ridge import rcnn_regressors
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss
-from jaxdet.train.devices import from_all, own_rows
+from jaxdet.train.devices import from_all
 from jaxdet.train.networks import FINEST_STRIDE, Backbone, Readout, RoiHead
-from jaxdet.train.recipe import Source
 from jaxdet.train.recipes.proposed import Proposed, Regions
 
 _CROP, _CONTEXT, _SAMPLES = 24, 3, 12
@@ -54,13 +54,13 @@ class Rcnn(Proposed):
     """
 
     name = "rcnn"
-    default_steps = 2000, 2000
 
     def build(self, key: Array, classes: int) -> Network:
         keys, features = jax.random.split(key, 3), 2 * self.width
         head = RoiHead(keys[1], (_CROP // FINEST_STRIDE) ** 2 * self.width, features, classes)
         svms = Readout(keys[2], features, jnp.zeros(classes, jnp.float32))
-        return Network(Backbone(keys[0], self.width, 1), head, svms, jnp.zeros((classes, features + 1, 4), jnp.float32))
+        backbone = Backbone(keys[0], self.pyramid._replace(levels=1))
+        return Network(backbone, head, svms, jnp.zeros((classes, features + 1, 4), jnp.float32))
 
     def loss(self, model: Network, images: Regions, truth: GroundTruth, key: Array) -> Loss:
         rois, assignment = sample_rois(
@@ -73,7 +73,7 @@ class Rcnn(Proposed):
         )
         return Loss.combine(cnn=cnn.replace(parts={"classification": cnn.parts["classification"]}), svm=svm)
 
-    def completed(self, model: Network, source: Source) -> Network:
+    def completed(self, model: Network, batches: Iterator[tuple[Array, Any]]) -> Network:
         @jax.jit
         def examples(model: Network, key: Array, fed: tuple[Regions, GroundTruth]) -> tuple[Array, ...]:
             (regions, truth), close = fed, MaxIoUMatcher(positive=0.6, negative=0.0, rescue=False)
@@ -82,8 +82,7 @@ class Rcnn(Proposed):
             target = assignment.gather(truth)
             return model(regions.images, rois), DeltaCoder().encode(target.boxes, rois), target.labels, target.mask
 
-        batches = itertools.islice(source.feed(0), min(_REGRESSION_BATCHES, self.steps))
-        parts = [examples(model, self.keys(step)[own_rows(self.batch_size)], fed) for step, fed in enumerate(batches)]
+        parts = [examples(model, keys, fed) for keys, fed in itertools.islice(batches, _REGRESSION_BATCHES)]
         features, deltas, labels, mask = (
             jnp.asarray(from_all(np.concatenate(np.concatenate(column)))) for column in zip(*parts, strict=True)
         )

@@ -10,7 +10,6 @@ from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss
 from jaxdet.train.networks import RARE, DenseNetwork
-from jaxdet.train.recipe import within
 from jaxdet.train.recipes.dense import Dense
 
 
@@ -20,14 +19,9 @@ class YoloV8(Dense):
 
     name = "yolov8"
     anchor_free = True
-    default_steps = 12000, 3000
 
-    bins: int = 8
-    """A side can lie up to one less than so many strides from its point."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        within(2, 64, bins=self.bins)
+    bins: int | None = None
+    """A side can lie up to one less than so many strides from its point. By default 8, or more to reach far ends."""
 
     def build(self, key: Array, classes: int) -> DenseNetwork:
         return self.network(key, [RARE] * classes, [-distance / 2 for distance in range(self.bins)] * 4)

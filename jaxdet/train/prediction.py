@@ -1,0 +1,50 @@
+"""A finished run's detections in pictures of any size, however many objects they hold."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from jaxdet.data.dataset import Dataset
+from jaxdet.data.images import load_image
+from jaxdet.data.letterbox import fitted, letterbox, unletterbox_boxes
+from jaxdet.structures.detections import Detections
+from jaxdet.train.limits import at_most_allowed
+from jaxdet.train.recipe import SURE
+from jaxdet.train.run_folder import Run
+
+_BATCH = 8
+
+
+def predict(run: Run, pictures: Dataset, *, score_threshold: float, max_detections: int | None) -> Iterator[Detections]:
+    """Each picture's detections, best first, in its own pixels and with no padding.
+
+    With no `max_detections`, the run's own cap holds only for doubtful detections: a picture that is fuller than any
+    that the run saw keeps all its sure ones. `truncated` says that a cap cut some that reach the threshold.
+    """
+
+    @cache
+    def detector(slots: int) -> Callable[[Any], Detections]:
+        return dataclasses.replace(run.recipe, max_detections=slots).detector(run.model)
+
+    slots = cap = max_detections or run.recipe.max_detections
+    exempt_from = np.inf if max_detections else max(score_threshold, SURE)
+    image_size, batch_size = run.recipe.image_size, min(_BATCH, len(pictures))
+    for start in range(0, len(pictures), batch_size):
+        samples = pictures.samples[start : start + batch_size]
+        images = np.zeros((batch_size, *image_size, 3), np.float32)
+        for row, sample in enumerate(samples):  # One at a time, since a large picture takes 400 MB to decode.
+            images[row] = letterbox(load_image(sample.image, tuple(fitted(sample.size, image_size))), image_size)
+        found = detector(slots)(images)[: len(samples)]
+        while (found.truncated & (found.scores[:, -1] >= exempt_from)).any():
+            if (more := at_most_allowed("--max-detections", 4 * slots)) == slots:
+                break
+            slots, found = more, detector(more)(images)[: len(samples)]
+        for sample, own in zip(samples, found, strict=True):
+            wanted = own.mask & (own.scores >= score_threshold)
+            kept = wanted & ((np.arange(slots) < cap) | (own.scores >= exempt_from))
+            cut = (wanted & ~kept).any() | (own.truncated & wanted[-1])
+            boxes: Any = unletterbox_boxes(own.boxes[kept], sample.size, image_size)
+            yield Detections(boxes, own.scores[kept], own.labels[kept], kept[kept], truncated=cut)
