@@ -20,7 +20,8 @@ N = 70
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes the loops run, with several trips each, on inputs that are quick to check."""
-    monkeypatch.setattr(chunks, "_WORTH_A_LOOP", 0)
+    monkeypatch.setattr(sums, "_SMALL_IMAGE", 0)
+    monkeypatch.setattr(sums, "_SMALL_BATCH", 0)
     monkeypatch.setattr(chunks, "_CHUNK", 64)
     monkeypatch.setattr(sums, "_CPU_BLOCK", 0)
     monkeypatch.setattr(sums, "_ACCELERATOR_BLOCK", 0)
