@@ -24,22 +24,18 @@ def ranking_key(scores: Array, eligible: Array) -> Array:
     return jnp.where(eligible, scores, -jnp.inf)
 
 
-def max_with_index(values: Array, index: Int[Array, "..."], *flags: Bool[Array, "..."], axis: int = 0) -> Any:
-    """The largest value along an axis, the lowest `index` that goes with it, and whether any of each flag is set.
+def max_with_index(values: Array, index: Int[Array, "..."], axis: int = 0) -> tuple[Array, Array]:
+    """The largest value along an axis, and the lowest `index` that goes with it.
 
     It is one reduction, so what feeds it is computed once and never stored. No value may be NaN.
     """
 
-    def better(a: tuple[Array, ...], b: tuple[Array, ...]) -> tuple[Array, ...]:
+    def better(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
         first = (a[0] > b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
-        return (
-            jax.lax.select(first, a[0], b[0]),
-            jax.lax.select(first, a[1], b[1]),
-            *map(jax.lax.bitwise_or, a[2:], b[2:]),
-        )
+        return jax.lax.select(first, a[0], b[0]), jax.lax.select(first, a[1], b[1])
 
-    operands = varying_as(tuple(jnp.broadcast_arrays(values, index, *flags)), (values, index, flags))
-    start = np.array(-np.inf, values.dtype), np.int32(np.iinfo(np.int32).max), *(np.False_ for _ in flags)
+    operands = varying_as(tuple(jnp.broadcast_arrays(values, index)), (values, index))
+    start = np.array(-np.inf, values.dtype), np.int32(np.iinfo(np.int32).max)
     return jax.lax.reduce(operands, start, better, (axis,))
 
 

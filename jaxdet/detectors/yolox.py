@@ -66,14 +66,16 @@ def yolox_loss(
     matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
     def positive_terms(target: Target, row: Array) -> tuple[Array, Array, Array]:
-        box = 1 - iou(coder.decode(row[:4], target.anchor), target.box) ** 2
-        l1 = smooth_l1_loss(row[:4], stop_gradient(coder.encode(target.box, target.anchor)), beta=0).sum()
-        return box, l1, (target.class_weights * sigmoid_loss(row[5:], target.scores)).sum()
+        deltas, logits = row[:4], row[5:]
+        box = 1 - iou(coder.decode(deltas, target.anchor), target.box) ** 2
+        l1 = smooth_l1_loss(deltas, stop_gradient(coder.encode(target.box, target.anchor)), beta=0).sum()
+        return box, l1, (target.class_weights * sigmoid_loss(logits, target.scores)).sum()
+
+    def objectness(target: Target, logit: Array) -> Array:
+        return sigmoid_loss(logit, jnp.where(target.positive, 1, 0))
 
     box, l1, classes = matched.over_positives(positive_terms, output)
-    found = matched.over_candidates(
-        lambda target, own: sigmoid_loss(own, jnp.where(target.positive, 1, 0)), output[..., 4]
-    )
+    found = matched.over_candidates(objectness, output[..., 4])
     return matched.loss(
         box=Term(box, matched.positives, box_weight),
         l1=Term(l1, matched.positives, l1_weight),

@@ -4,6 +4,7 @@ An object bids either for every candidate (`highest_bids`), or for a few (`offer
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -60,13 +61,16 @@ def highest_bids(
     # Objects come last first, so that a tie needs no memory of the previous best.
     def next_block(slots: Array, real: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         best, slot_and_flag, favourite = state
-        flags, priorities = mapped(lambda one: bid(candidates, one), 1, take(truth, slots))
+        bids, objects = partial(mapped, partial(bid, candidates), 1), take(truth, slots)
+        flags, priorities = bids(objects)
+        if fused and len(slots) > 1:  # An accelerator would store bids that are read twice, so it bids twice.
+            flags = bids(jax.lax.optimization_barrier(objects))[0]
         flags, priorities = masked(flags, real), masked(priorities.astype(best.dtype), real, -jnp.inf)
         priorities = jnp.where(jnp.isnan(priorities), -jnp.inf, priorities)
         if len(slots) == 1:
             priority, slot, flag = priorities[0], slots[0], flags[0]
         else:
-            priority, slot, flag = max_with_index(priorities, slots[:, None], flags)
+            priority, slot, flag = *max_with_index(priorities, slots[:, None]), flags.any(0)
         best = jnp.where(priority > best, priority, best)
         slot_and_flag = jnp.where(priority == best, 2 * slot | slot_and_flag & 1, slot_and_flag)
         favourite = favourite.at[masked(slots, real, m)].set(argmax(priorities), mode="drop")

@@ -23,6 +23,7 @@ _WORD = 32
 _SMALL_IMAGE, _SMALL_BATCH = 1 << 16, 1 << 20  # Numbers, of which intermediate arrays may be stored.
 _CPU_BLOCK = 1 << 14  # Numbers. An image with fewer is not worth a loop.
 _ACCELERATOR_BLOCK = 1 << 23  # Numbers in an image.
+_WORTH_WAITING = 1 << 17  # Rows in an image, above which an accelerator too does better with a loop.
 
 
 def sum_of_many(function: RowFunction, rows: Rows) -> Arrays:
@@ -33,31 +34,33 @@ def sum_of_many(function: RowFunction, rows: Rows) -> Arrays:
         """The barrier has the gradient compute its intermediates again, so that none is stored."""
         return at_once(of_rows, *(jax.lax.optimization_barrier((rows, cotangents)) if cotangents else (rows, [])))
 
-    def sums(run: Callable[..., Arrays]) -> Arrays:
-        return [result.sum(1) for result in every_row(function, rows, run)]
-
     numbers = n * function.width
     if numbers <= _SMALL_IMAGE or (not jax.export.is_symbolic_dim(images) and images * numbers <= _SMALL_BATCH):
-        return sums(at_once)
-    return scheduled(lambda: sums(by_platform(cpu=partial(in_chunks, function.width), accelerator=anew)))()
+        return _sums(function, rows, at_once)
+    chunked = partial(in_chunks, function.width)
+    return scheduled(lambda: _sums(function, rows, by_platform(cpu=chunked, accelerator=anew)))()
 
 
 def sum_of_few(function: RowFunction, rows: Rows) -> Arrays:
     """It runs the chosen rows alone, a block at a time, unless running them all is cheaper."""
     n, stored = rows.chosen.shape[1], sum(array[0, :1].size for array in rows.per_row)
     if n * function.width <= _CPU_BLOCK:
-        return sum_of_many(function, rows)
+        return _sums(function, rows, at_once)
 
     @scheduled
     def run(rows: Rows) -> Arrays:
-        is_cheap = function.width <= 4 * stored or n * function.width <= _ACCELERATOR_BLOCK
-        if by_platform(cpu=False, accelerator=is_cheap):
-            return sum_of_many(function, rows)
-        size = by_platform(cpu=min(_CPU_BLOCK // function.width, 512), accelerator=_ACCELERATOR_BLOCK // function.width)
+        is_light = function.width <= 4 * stored or n * function.width <= _ACCELERATOR_BLOCK
+        if by_platform(cpu=False, accelerator=is_light and n <= _WORTH_WAITING):
+            return _sums(function, rows, at_once)
+        size = min(by_platform(cpu=_CPU_BLOCK, accelerator=_ACCELERATOR_BLOCK) // function.width, 512)
         blocks = _Blocks(function, min(max(size - size % 16, 16), n), by_platform(cpu="cpu", accelerator="gpu"))
         return standing_in_for(partial(_plain_sums, function), blocks.sums, blocks.pull_back)(rows)
 
     return run(rows)
+
+
+def _sums(function: RowFunction, rows: Rows, run: Callable[..., Arrays]) -> Arrays:
+    return [result.sum(1) for result in every_row(function, rows, run)]
 
 
 def _plain_sums(function: RowFunction, rows: Rows) -> Arrays:
@@ -154,11 +157,17 @@ def _places(words: UInt32[Array, " words"], ends: Int[Array, " words"], ranks: I
     return word * _WORD + count(from_here.astype(jnp.int32) >= (take(ends, word) - ranks)[:, None]) - 1
 
 
+@scheduled
 def holds_nan(array: Array, rank: int, mask: Bool[Array, "*batch N"] | None) -> Bool[Array, " *batch"]:
-    """Whether each image has a NaN in a row that is not masked. A sum is the quickest way to find one."""
+    """Whether each image has a NaN in a row that is not masked.
+
+    A sum is a CPU's quickest way to find one. An accelerator looks along the last axis, as the loss does, and so does
+    both in one pass.
+    """
     array = jax.lax.stop_gradient(array)
-    if array.dtype.itemsize < 4:
-        return masked(jnp.isnan(array).any(range(rank + 1, array.ndim)), mask).any(-1)
+    if by_platform(cpu=array.dtype.itemsize < 4, accelerator=True):
+        flags = jnp.isnan(array).any(-1) if array.ndim > rank + 1 else jnp.isnan(array)
+        return jax.lax.optimization_barrier(masked(flags, mask)).any(range(rank, flags.ndim))
     if mask is None:
         return jnp.isnan(array.sum(range(rank, array.ndim)))
     return jnp.isnan(masked(array.sum(range(rank + 1, array.ndim)), mask).sum(-1))
