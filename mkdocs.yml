@@ -36,6 +36,7 @@ nav:
       - detectors.md
       - matchers.md
       - suppression.md
+      - change-a-loss.md
       - extending.md
       - porting.md
       - data.md

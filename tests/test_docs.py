@@ -8,9 +8,14 @@ import shutil
 import tomllib
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import jaxdet
+import jaxdet.typing
+from examples.nwd_yolo_loss import nwd, nwd_yolo_loss
 from jaxdet.cli.main import main
 from jaxdet.cli.train import read_flags
 from jaxdet.train.plan import Plan
@@ -23,7 +28,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    text = re.sub(
+        r'{% include "(.+)" %}', lambda found: (page.parent / found[1]).read_text("utf-8"), page.read_text("utf-8")
+    )
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def pages_with(language):
@@ -39,6 +47,37 @@ def test_page_runs(page, tmp_path, monkeypatch):
     exec(compile("\n".join(blocks(page, "python")), str(page), "exec"), names)
     if page.name == "README.md":
         assert names["report"].summary["AP50"] > 0.3
+
+
+def test_nwd_by_hand():
+    box = jnp.array([0.0, 0, 4, 4])
+    assert nwd(box + jnp.array([3, 4, 3, 4]), box, 10) == pytest.approx(np.exp(-0.5))
+    assert nwd(jnp.array([-3.0, -4, 7, 8]), box, 5) == pytest.approx(np.exp(-1))
+    assert jax.grad(nwd)(box, box, 5).tolist() == [0] * 4
+
+
+def test_the_changed_loss_changes_two_terms():
+    anchors, truth = jaxdet.point_anchors((16, 32), [8]), jaxdet.GroundTruth.from_lists([[[1, 2, 15, 14]]], [[1]])
+    rng = np.random.default_rng(0)
+    logits, distances = (rng.normal(size=shape).astype(np.float32) for shape in [(1, 8, 3), (1, 8, 4, 3)])
+    ours, stock = (loss(logits, distances, anchors, truth) for loss in (nwd_yolo_loss, jaxdet.yolo_v8_loss))
+    quality, boxes = stock.assignment.quality[0], jaxdet.yolo_v8_decode(logits, distances, anchors)[0][0]
+    expected = {
+        "classification": jaxdet.varifocal_loss(logits[0], np.outer(quality, [0, 1, 0]), gamma=1.5).sum(),
+        "box": quality @ (1 - jax.vmap(nwd, (0, None, None))(boxes, truth.boxes[0, 0], 12.8)),
+        "distribution": stock.parts["distribution"].sum[0],
+    }
+    for name, term in ours.parts.items():
+        assert expected[name] > 0
+        np.testing.assert_allclose(term.sum, [expected[name]], rtol=1e-5)
+
+
+@pytest.mark.thorough
+@pytest.mark.timeout(300)
+def test_the_changed_loss_keeps_the_contract():
+    code = blocks(ROOT / "docs" / "change-a-loss.md", "python")
+    exec(next(block for block in code if "def test_my_loss" in block), names := {"nwd_yolo_loss": nwd_yolo_loss})
+    names["test_my_loss"]()
 
 
 def write_the_files_that_commands_name(folder):
