@@ -18,14 +18,13 @@ def draw() -> Figure:
     nearest, skill = nearness.argmax(1), jnp.clip(0.4 + nearness.max(1, keepdims=True), 0.01, 0.95)
     boxes = anchors.boxes + skill * (truth.boxes[0, nearest] - anchors.boxes)
     scores = 0.01 + skill * jax.nn.one_hot(truth.labels[0, nearest], 3)
-    candidates = jaxdet.Candidates(anchors=anchors, boxes=boxes[None], scores=scores[None])
+    shown = jaxdet.Candidates(anchors=anchors, boxes=boxes)
+    candidates = shown.replace(boxes=boxes[None], scores=scores[None])
 
-    figure = Figure((12, 5.3), layout="constrained")
+    figure = Figure((14, 6.1), layout="constrained")
     for axes, (name, matcher) in zip(figure.subplots(2, 5).flat, MATCHERS.items(), strict=True):
         image, *own = jax.tree.map(lambda leaf: leaf[0], (images, truth, matcher(candidates, truth)))
-        draw_assignment(
-            axes, 0.4 * image.mean(-1, keepdims=True).repeat(3, -1), jaxdet.Candidates(anchors=anchors), *own
-        )
+        draw_assignment(axes, 0.4 * image.mean(-1, keepdims=True).repeat(3, -1), shown, *own)
         axes.set_title(name)
     return figure
 

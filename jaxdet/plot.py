@@ -14,11 +14,12 @@ from jaxdet.metrics.report import Report
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.supervision.supervise import LEAST_QUALITY
 
 with needs_extra("train"):
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from matplotlib.patches import Rectangle
+    from matplotlib.patches import Patch, Rectangle
 
 
 def draw_boxes(
@@ -50,23 +51,36 @@ def draw_assignment(
 ) -> None:
     """Draw which of one image's candidates learn from which object.
 
-    Each object has a colour, and its positives are dots of that colour inside faint outlines. An object that got none
-    is dashed and says so. Grey crosses are ignored candidates.
+    Each object has a colour, and its positives are dots of that colour, which grow with their quality. Their faint
+    outlines are their predicted boxes if `candidates.boxes` is this image's `[N, 4]`, and otherwise their anchors. Grey
+    crosses are ignored candidates.
+
+    An object's tag is its number of positives. One that `Loss.unmatched` would count is dashed and says so. The legend
+    gives each object's summed quality and its best prediction's IoU; of many, it lists the ten of least quality.
     """
-    places, counts = np.asarray(candidates.places), np.asarray(assignment.counts(truth))
-    if places.ndim != 2 or counts.ndim != 1:
-        raise ValueError(f"assignment: expected that of one image, got batch axes {counts.shape[:-1]}")
-    truth, assignment = jax.device_get((truth, assignment))
+    places, batch = np.asarray(candidates.places), np.shape(assignment.counts(truth))[:-1]
+    if places.ndim != 2 or batch:
+        raise ValueError(f"assignment: expected that of one image, got batch axes {batch or places.shape[:-2]}")
+    has_predictions = np.shape(candidates.boxes) == places.shape  # type: ignore[arg-type]
+    boxes = np.asarray(candidates.boxes, np.float32) if has_predictions else places
+    truth, assignment, coverage = jax.device_get((truth, assignment, assignment.coverage(boxes, truth)))  # type: ignore[arg-type]
     _show(axes, image)
     x, y = (places[:, :2] + places[:, 2:]).T / 2
     ignored = ~assignment.positive & ~assignment.negative
     axes.scatter(x[ignored], y[ignored], s=12, c="grey", marker="x", linewidths=0.7)
+    entries = {}
     for slot in np.flatnonzero(truth.countable):
         colour, own = f"C{slot % 10}", assignment.positive & (assignment.index == slot)
-        for box in places[own]:
+        quality = assignment.quality[own]
+        for box in boxes[own]:
             axes.add_patch(_outline(box, edgecolor=colour, linewidth=0.6, alpha=0.6))
-        axes.scatter(x[own], y[own], s=30, c=colour, edgecolors="white", linewidths=0.6, zorder=3)
-        _tagged(axes, truth.boxes[slot], str(counts[slot] or "unmatched"), colour, "-" if counts[slot] else "--")
+        axes.scatter(x[own], y[own], s=6 + 34 * quality, c=colour, edgecolors="white", linewidths=0.6, zorder=3)
+        taught = quality.max(initial=0) >= LEAST_QUALITY
+        _tagged(axes, truth.boxes[slot], str(len(quality)) if taught else "unmatched", colour, "-" if taught else "--")
+        fit = f", best IoU {coverage.best_iou[slot]:.2f}" if has_predictions else ""
+        entries[slot] = Patch(color=colour, label=f"quality {coverage.quality[slot]:.2f}{fit}")
+    if worst := sorted(entries, key=lambda slot: coverage.quality[slot])[:10]:
+        axes.legend(handles=[entries[slot] for slot in sorted(worst)], fontsize=7, handlelength=1, loc="best")
 
 
 def plot_assignment(image: ArrayLike, candidates: Candidates, truth: GroundTruth, assignment: Assignment) -> Figure:
