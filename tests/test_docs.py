@@ -119,7 +119,7 @@ def test_no_block_is_of_another_kind():
         assert page.read_text("utf-8").count("```") == 2 * len(blocks(page, "(?:python|sh)")), page.name
 
 
-def test_the_api_page_has_every_public_name():
-    assert set(re.findall(r"^::: jaxdet\.(\w+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)) == set(
-        jaxdet.__all__
-    )
+@pytest.mark.parametrize("module", [jaxdet, jaxdet.typing], ids=lambda module: module.__name__)
+def test_the_api_page_has_every_public_name(module):
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert set(re.findall(rf"^::: {re.escape(module.__name__)}\.(\w+)$", page, re.MULTILINE)) == set(module.__all__)
