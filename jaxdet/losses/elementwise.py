@@ -7,6 +7,7 @@ from jaxtyping import Array, Float, Real
 
 from jaxdet._arrays.annotations import Scalar, Secondary
 from jaxdet._arrays.compiled import compiled
+from jaxdet._cpu.series import log1p_of_fraction
 from jaxdet.boxes.overlap import Overlap, iou
 
 Values = Float[Array, " *#batch"]
@@ -97,7 +98,7 @@ def matchability_loss(logits: Values, targets: Targets, *, gamma: Scalar = 1.5) 
 @jax.custom_jvp
 def _cross_entropy(logits: Array, targets: Array) -> Array:
     slope = jnp.where(logits > 0, 1 - targets, -targets)
-    return jnp.where(slope == 0, 0, slope * logits) + jnp.log1p(jnp.exp(-abs(logits)))
+    return jnp.where(slope == 0, 0, slope * logits) + log1p_of_fraction(jnp.exp(-abs(logits)))
 
 
 _cross_entropy.defjvps(

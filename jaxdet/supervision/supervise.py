@@ -12,6 +12,7 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import count, masked, nan_where
 from jaxdet._arrays.record import Record, stored_fields
 from jaxdet._arrays.rows import run_rows
+from jaxdet._cpu.sums import summed
 from jaxdet.matchers.assignment import Assignment, Matcher, match, over_objects
 from jaxdet.structures.candidates import Anchor, Anchors, Candidates, as_anchors
 from jaxdet.structures.detections import Selection
@@ -104,7 +105,11 @@ class Supervision(Record):
         """
         if jnp.shape(logits)[-1:] != (self.classes,):
             raise ValueError(f"logits: expected shape [..., N, {self.classes}], got {jnp.shape(logits)}")
-        return self.over_candidates(lambda target, row: (target.class_weights * loss(row, target.scores)).sum(), logits)
+
+        def of_row(target: Target, row: Array) -> Array:
+            return summed(target.class_weights * loss(row, target.scores), true=target.index >= 0)
+
+        return self.over_candidates(of_row, logits)
 
     @compiled
     def with_quality(self, quality: Float[Array, "*#batch N"]) -> "Supervision":

@@ -44,6 +44,7 @@ def compiled_for_h100(function: Callable[..., Any], *inputs: Any) -> jax.stages.
     """`function` for inputs of these shapes."""
     on_card = jax.sharding.SingleDeviceSharding(h100())
     shapes = jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=on_card), jax.eval_shape(lambda *x: x, *inputs)
+        lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=on_card),
+        jax.eval_shape(lambda *x: x, *inputs),
     )
     return jax.jit(lambda *inputs: function(*inputs)).lower(*shapes).compile({"xla_gpu_autotune_level": "0"})

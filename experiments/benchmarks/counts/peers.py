@@ -32,7 +32,8 @@ def count_pytorch(call: Callable[[], Any]) -> PeerCounts:
             if operation.is_view or "empty" in name or "view" in name:
                 return result
             inputs, outputs = (
-                [leaf for leaf in tree_leaves(tree) if torch.is_tensor(leaf)] for tree in ((arguments, keywords), result)
+                [leaf for leaf in tree_leaves(tree) if torch.is_tensor(leaf)]
+                for tree in ((arguments, keywords), result)
             )
             is_lookup = name in ("index", "gather", "index_select")
             by_mask = name.startswith("index") and any(own.dtype == torch.bool for own in inputs[1:])
