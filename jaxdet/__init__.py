@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "typing":
+            return import_module("jaxdet.typing")
         api = import_module("jaxdet._parts")  # The detectors import these, and so cannot be loaded first.
         if name.startswith("_") or name not in vars(api):
             api = import_module("jaxdet._api")

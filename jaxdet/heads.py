@@ -58,6 +58,8 @@ def stack_layers(last: T, earlier: T) -> T:
         if earlier is None or earlier.ndim != last.ndim + 1 or earlier.shape[-2:] != last.shape[-2:]:
             got = earlier if earlier is None else earlier.shape
             raise ValueError(f"earlier layers: expected shape [..., L, {last.shape[-2]}, {last.shape[-1]}], got {got}")
-        return jnp.stack(jnp.broadcast_arrays(*jnp.unstack(earlier, axis=-3), last))
+        batch = jnp.broadcast_shapes(last.shape[:-2], earlier.shape[:-3])
+        layers = [jnp.broadcast_to(own, (*batch, *own.shape[-3:])) for own in (earlier, last[..., None, :, :])]
+        return jnp.moveaxis(jnp.concatenate(layers, -3), -3, 0)
 
     return jax.tree.map(stacked, last, earlier)

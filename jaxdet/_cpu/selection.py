@@ -16,7 +16,7 @@ def argmax(values: Float[Array, "..."], axis: int = -1) -> Int[Array, "..."]:
     On a CPU, two passes make `BipartiteMatcher` 4 times as fast, and `soft_nms` twice.
     """
     axis %= values.ndim
-    if by_platform(cpu=False, accelerator=True):
+    if by_platform(cpu=0 < values.shape[axis] <= 4, accelerator=True):
         return jax.lax.argmax(values, axis, jnp.int32)
     place = jax.lax.broadcasted_iota(jnp.int32, values.shape, axis)
     return jnp.where(values == values.max(axis, keepdims=True), place, values.shape[axis] - 1).min(axis)

@@ -5,7 +5,6 @@
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float
 
 from jaxdet import (
@@ -59,7 +58,7 @@ def rcnn_loss(
     matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
     def hinges(target: Target, margins: Array, _: Array, is_far: Array) -> tuple[Array, Array, int]:
-        as_object, as_background = (target.class_weights * optax.hinge_loss(margins, side) for side in (1, -1))
+        as_object, as_background = (target.class_weights * jax.nn.relu(1 - side * margins) for side in (1, -1))
         return as_object.sum(where=target.scores > 0), as_background.sum(where=is_far & (target.scores == 0)), 1
 
     is_far = class_overlaps(rois, matched.truth, classes=matched.classes) < negative_iou

@@ -62,15 +62,12 @@ def rpn_loss(
         class_weights: `[..., 1]`, for the one class.
         image_weights: `[...]`. An image of weight k counts as k copies.
     """
-    logits = logits if logits.ndim == deltas.ndim else logits[..., None]
+    scores = jax.nn.sigmoid(logits if logits.ndim == deltas.ndim else logits[..., None])
     truth = truth.replace(labels=jnp.minimum(truth.labels, 0))
-    candidates = Candidates(
-        anchors=anchors, boxes=coder.decode(deltas, anchors), scores=jax.nn.sigmoid(logits), mask=mask
-    )
+    candidates = Candidates(anchors=anchors, boxes=coder.decode(deltas, anchors), scores=scores, mask=mask)
     matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
-    matched = matched.only(
-        balanced_sample(key, matched.assignment, samples=samples, positive_fraction=positive_fraction)
-    )
+    sample = balanced_sample(key, matched.assignment, samples=samples, positive_fraction=positive_fraction)
+    matched = matched.only(sample)
 
     def terms(target: Target, logits: Array, deltas: Array) -> tuple[Array, Array, int]:
         box = smooth_l1_loss(deltas, stop_gradient(coder.encode(target.box, target.anchor)), beta=beta).sum()

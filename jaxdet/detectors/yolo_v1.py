@@ -224,7 +224,7 @@ def _split(
     predictors, scores = jnp.split(shared, [5 * sharers], axis=-1)
     coordinates, confidence = jnp.split(_as_rows(predictors, 5), [4], axis=-1)
     cells = grid_cells(image_size, (rows, columns), per_cell=boxes)
-    return cells, coordinates, confidence[..., 0], jnp.repeat(scores, sharers, axis=-2)
+    return cells, coordinates, confidence[..., 0], _as_rows(jnp.concatenate([scores] * sharers, axis=-1), classes)
 
 
 def _as_rows(array: Array, width: int) -> Array:

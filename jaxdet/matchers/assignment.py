@@ -20,12 +20,13 @@ from jaxdet.boxes.overlap import ioa, iou
 from jaxdet.matchers.bidding import Bid, highest_bids, highest_overlaps
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Selection
+from jaxdet.structures.indexing import ByImage
 from jaxdet.structures.truth import GroundTruth
 
 T = TypeVar("T")
 
 
-class Coverage(Record):
+class Coverage(Record, ByImage):
     """How well each of M objects is served. All three are 0 for one with no positive.
 
     Attributes:
@@ -39,10 +40,10 @@ class Coverage(Record):
     best_iou: Float[Array, "*#batch M"]
 
 
-class Assignment(Record):
+class Assignment(Record, ByImage):
     """A matcher's verdict on N candidates. One that is neither positive nor negative is ignored.
 
-    It goes wherever a matcher does, as the matcher that always gives this answer.
+    It goes wherever a matcher does, as the matcher that always gives this answer. `assignment[0]` is one image's.
 
     Attributes:
         index: `[..., N]`, the object's slot in the caller's own truth; 0 off the positives.

@@ -114,7 +114,7 @@ def highest_offers(
         return best, state[1].at[places].min(winners, **_DROPPED)
 
     start = jnp.full(n, -jnp.inf, priority.dtype), jnp.full(n, m, jnp.int32)
-    size = by_platform(cpu=min(max(_OFFERS_AT_ONCE // max(width, 1), 1), 32), accelerator=m)
+    size = by_platform(cpu=m if m * width <= 128 else min(max(_OFFERS_AT_ONCE // width, 1), 32), accelerator=m)
     slot = for_rows(bidders, n and size, next_block, start, data=(index, priority))[1]
     return masked(slot, slot < m), slot < m
 

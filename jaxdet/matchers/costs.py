@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -84,8 +83,4 @@ def surprise(probability: Array) -> Array:
 
 def _class_scores(candidates: Candidates, truth: GroundTruth, by: object) -> CostMatrix:
     labels = truth.keep(truth.mask).labels
-
-    def one_image(candidates: Candidates, labels: Array) -> Array:
-        return jax.vmap(lambda label: candidates.class_scores(label, by))(labels)
-
-    return per_image(one_image, labels.ndim - 1, candidates, labels)
+    return per_image(lambda own, labels: own.class_scores(labels, by), labels.ndim - 1, candidates, labels)

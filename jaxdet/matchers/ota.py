@@ -4,6 +4,7 @@ Both give an object as many positives as its best IoUs add up to, from among the
 `anchors` from a generator, `boxes` and `scores`.
 """
 
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -104,7 +105,7 @@ class OTAMatcher(Record):
             inside = near & holds(one.boxes, *centres(take(candidates.places, index)))
             found, overlap, wanted = _shortlist(self, candidates, one, index, jnp.where(inside.any(), inside, near))
             wanted = jnp.where(inside.any(), wanted, jnp.minimum(wanted, 1))
-            p = take(candidates.scores_at(index, self).T, one.labels)
+            p = candidates.class_scores(one.labels, self, index)
             cost = FocalCost(1.0).of(p) + self.iou_weight * surprise(overlap)
             return index, masked(cost, found & ~jnp.isnan(cost), jnp.inf), wanted
 
@@ -114,8 +115,8 @@ class OTAMatcher(Record):
             real = rows < count(truth.learnable)
             matrix = jnp.full((len(slots), width), jnp.inf, cost.dtype)
             matrix = matrix.at[rows[:, None], take(column, take(index, slots))].min(take(cost, slots), mode="drop")
-            settings = {"row_mask": real, "row_marginals": take(supply, slots), "iterations": self.iterations}
-            plan = sinkhorn(matrix, temperature=self.temperature, **settings)
+            solve = partial(sinkhorn, temperature=self.temperature, iterations=self.iterations)
+            plan = solve(matrix, row_mask=real, row_marginals=take(supply, slots))
             shares = jnp.concatenate([jnp.maximum(1 - plan.sum(0, keepdims=True), 0), plan])
             peaks = shares.max(1, initial=0).at[0].max((~reached).any().astype(cost.dtype))
             supplier = argmax(safe_divide(shares, peaks[:, None]), 0)

@@ -122,15 +122,19 @@ class Candidates(Record):
         scores = self._lazy(by)
         return scores.of(take(scores.output, rows)).astype(self.places.dtype)
 
-    def class_scores(self, label: Int[Array, ""], by: object) -> Float[Array, " N"]:
-        """One class's score for each of one image's candidates."""
-        scores = self._lazy(by)
-        column = partial(
-            jax.lax.dynamic_index_in_dim, index=label, axis=1, keepdims=False, allow_negative_indices=False
-        )
-        if scores.function in (jax.nn.sigmoid, _as_given):
-            return scores.of(masked(column(scores.output), self.mask)).astype(self.places.dtype)
-        return column(scores.of(masked(scores.output, self.mask))).astype(self.places.dtype)
+    def class_scores(self, labels: Int[Array, "..."], by: object, rows: Int[Array, "..."] | None = None) -> Array:
+        """One image's scores at `[rows, labels]`, which broadcast. By default all rows, along a last axis."""
+        if rows is not None:
+            return jnp.vectorize(take, signature="(c),()->()")(self.scores_at(rows, by), labels)
+        scores, dtype = self._lazy(by), self.places.dtype
+
+        def of_class(label: Array) -> Array:
+            column = partial(jax.lax.dynamic_index_in_dim, axis=1, keepdims=False, allow_negative_indices=False)
+            if scores.function in (jax.nn.sigmoid, _as_given):
+                return scores.of(masked(column(scores.output, label), self.mask)).astype(dtype)
+            return column(scores.of(masked(scores.output, self.mask)), label).astype(dtype)
+
+        return jnp.vectorize(of_class, signature="()->(n)")(labels)
 
     def _lazy(self, by: object) -> LazyScores:
         given = vars(self)["scores"]

@@ -1,6 +1,7 @@
 """The first and last steps of every loss, which give them all one meaning of masks, weights and NaN."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -11,7 +12,7 @@ from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import count, masked, nan_where
 from jaxdet._arrays.record import Record, stored_fields
-from jaxdet._arrays.rows import run_rows
+from jaxdet._arrays.rows import RowFunction, Rows, run_rows
 from jaxdet._cpu.sums import summed
 from jaxdet.matchers.assignment import Assignment, Matcher, match, over_objects
 from jaxdet.structures.candidates import Anchor, Anchors, Candidates, as_anchors
@@ -170,7 +171,8 @@ class Supervision(Record):
 
         per_row = self.assignment.index, self.positive, self.quality, self.anchors.boxes, self.anchors.strides, rows
         shared = self.truth.boxes, self.truth.labels, self.image_size, self.class_weights, keywords
-        sums = run_rows(schedule, of_row, chosen, per_row, shared)
+        batched = [(*batch, size) for size in (n, self.truth.mask.shape[-1])] if batch else []
+        sums = run_rows(partial(_checked, schedule, batched), of_row, chosen, per_row, shared)
         unsound = [
             nan_where(holds_nan(own, len(batch), self.mask), dtype) for own in jax.tree.leaves(rows) if _is_float(own)
         ]
@@ -205,7 +207,7 @@ def supervise(
     """
     if candidates.scores is None:
         raise ValueError("candidates.scores: expected them, since they tell how many classes there are, got None")
-    classes, mask, counted = candidates.scores.shape[-1], candidates.mask, truth.mask
+    classes, mask, counted = jnp.shape(candidates.scores)[-1], candidates.mask, truth.mask
     if class_weights is not None and class_weights.shape[-1] not in (classes, classes + 1):
         expected = f"[..., {classes}], or [..., {classes + 1}] for a softmax"
         raise ValueError(f"class_weights: expected shape {expected}, got {class_weights.shape}")
@@ -219,6 +221,17 @@ def supervise(
     anchors = as_anchors(jax.lax.stop_gradient(candidates.places) if candidates.anchors is None else candidates.anchors)
     shared = candidates.image_size, class_weights, image_weights
     return Supervision(assignment, assignment.quality, truth, anchors, mask, *shared, classes)
+
+
+def _checked(schedule: Any, batched: list[tuple[int, ...]], function: RowFunction, rows: Rows) -> list[Array]:
+    """Run the schedule, unless the function closed over an array whose first axes are among the `batched`."""
+    for shape in map(jnp.shape, rows.constants):
+        if any(shape[: len(axes)] == axes for axes in batched):
+            raise ValueError(
+                f"function: expected it to close over no batched array, got one of shape {shape}. Pass a row for each "
+                "candidate by position, and a value for each image by keyword."
+            )
+    return schedule(function, rows)
 
 
 def _is_float(array: Array) -> bool:

@@ -1,5 +1,7 @@
 """What one candidate should learn."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
@@ -30,7 +32,7 @@ class Target(Record):
     index: Int[Array, ""]
     quality: Float[Array, ""]
     anchor: Anchors
-    image_size: Float[Array, "2"] | None
+    image_size: Any
     weights: Float[Array, " weights"]
     classes: int
 
