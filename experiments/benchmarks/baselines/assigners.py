@@ -13,11 +13,11 @@ def settle(claimed, priority):
     return slot.masked_fill(best == -torch.inf, -1)
 
 
-def atss(anchors, level_sizes, boxes, k=9):
+def atss(anchors, level_sizes, per_cell, boxes, k=9):
     points = centres(anchors)
     distance, start, near = ((points[None] - centres(boxes)[:, None]) ** 2).sum(-1), 0, []
-    for level in distance.split(level_sizes, 1):
-        near.append(start + level.topk(k, largest=False).indices)
+    for level, in_a_cell in zip(distance.split(level_sizes, 1), per_cell, strict=True):
+        near.append(start + level.topk(min(k * in_a_cell, level.shape[1]), largest=False).indices)
         start += level.shape[1]
     near = torch.cat(near, 1)
     overlap = box_iou(boxes, anchors)

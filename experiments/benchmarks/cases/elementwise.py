@@ -24,6 +24,33 @@ def bins(rng):
     return inputs.normal(rng, 4, 8400, 4, 16), 15 * rng.random((4, 8400, 4), np.float32)
 
 
+def labelled(rng):
+    return inputs.normal(rng, *SHAPE), rng.integers(SHAPE[-1], size=SHAPE[:-1], dtype=np.int32)
+
+
+def pytorch_sigmoid_loss():
+    from torch.nn import BCEWithLogitsLoss
+
+    return BCEWithLogitsLoss(reduction="none")
+
+
+def pytorch_softmax_loss():
+    from torch.nn.functional import cross_entropy
+
+    return lambda logits, labels: cross_entropy(logits.flatten(0, 1), labels.ravel(), reduction="none").view_as(labels)
+
+
+def pytorch_softmax_scores():
+    return lambda logits: logits.softmax(-1)[..., :-1]
+
+
+def pytorch_distribution_mean():
+    """As Ultralytics' loss decodes."""
+    import torch
+
+    return lambda logits: logits.softmax(-1) @ torch.arange(16.0, device=logits.device)
+
+
 def pytorch_smooth_l1():
     from torch.nn import SmoothL1Loss
 
@@ -43,6 +70,10 @@ def case(function, draw, *peers, **options):
 
 CASES = [
     case(jaxdet.smooth_l1_loss, soft_targets, torch_peer("PyTorch", pytorch_smooth_l1)),
+    case(jaxdet.sigmoid_loss, soft_targets, torch_peer("PyTorch", pytorch_sigmoid_loss)),
+    case(jaxdet.softmax_loss, labelled, torch_peer("PyTorch", pytorch_softmax_loss)),
+    case(jaxdet.softmax_scores, lambda rng: labelled(rng)[:1], torch_peer("PyTorch", pytorch_softmax_scores)),
+    case(jaxdet.distribution_mean, lambda rng: bins(rng)[:1], torch_peer("PyTorch", pytorch_distribution_mean)),
     case(jaxdet.focal_loss, soft_targets, torchvision_op("sigmoid_focal_loss")),
     *(
         case(loss, soft_targets)

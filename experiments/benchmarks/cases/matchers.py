@@ -30,9 +30,9 @@ def without_rivals(rng, load):
     return candidates, heads.without_rivals(candidates.anchors, truth)
 
 
-def squares(rng, load):
+def squares(rng, load, ratios=(1,)):
     """Of about 8 strides. Exactly equal ones would tie in IoU, and rounding would then decide."""
-    anchors = jaxdet.pyramid_anchors((load.side(640),) * 2, STRIDES, (64, 128, 256), [1])
+    anchors = jaxdet.pyramid_anchors((load.side(640),) * 2, STRIDES, (64, 128, 256), ratios)
     return on(
         lambda _: anchors.replace(boxes=inputs.jittered(np.random.default_rng(0), np.asarray(anchors.boxes), 0.01))
     )(rng, load)
@@ -94,8 +94,8 @@ def torchvision_matcher(kind, *settings):
 def pytorch_atss(candidates):
     from experiments.benchmarks.baselines.assigners import atss
 
-    anchors = tensor(candidates.places)
-    return lambda _, own: atss(anchors, list(candidates.anchors.level_sizes), own["boxes"])
+    anchors, layout = tensor(candidates.places), (list(candidates.anchors.level_sizes), candidates.anchors.per_cell())
+    return lambda _, own: atss(anchors, *layout, own["boxes"])
 
 
 def pytorch_sim_ota(candidates):
@@ -181,6 +181,13 @@ CASES = [
     ),
     *matcher_cases(jaxdet.FCOSMatcher(), on(heads.points), loads=WITH_AN_ODD_COUNT),
     *matcher_cases(jaxdet.ATSSMatcher(), squares, image_by_image("PyTorch", pytorch_atss)),
+    Case(
+        "ATSSMatcher, 3 anchors a cell",
+        partial(squares, load=Load(), ratios=(0.5, 1, 2)),
+        jaxdet.ATSSMatcher(),
+        image_by_image("PyTorch", pytorch_atss),
+        codes,
+    ),
     *matcher_cases(
         jaxdet.TaskAlignedMatcher(k=10, alpha=0.5, overlap=jaxdet.ciou),
         yolo_v8_candidates,

@@ -3,12 +3,14 @@
 from functools import partial
 from types import SimpleNamespace
 
+import jax
 import numpy as np
 
 import jaxdet
 from experiments.benchmarks import heads
+from experiments.benchmarks.case import Case
 from experiments.benchmarks.heads import STRIDES, anchor_head, yolo_head, yolo_v8_head
-from experiments.benchmarks.inputs import normal
+from experiments.benchmarks.inputs import Load, normal
 from experiments.benchmarks.pytorch import targets, tensor
 from experiments.benchmarks.sweeps import LossPeer, loss_cases
 
@@ -109,14 +111,23 @@ def darknet_cases(loss):
     return loss_cases(loss.__name__, draw, partial(loss, image_size=(416, 416)), heads=1)
 
 
+def with_gradient(loss):
+    """In the first two inputs."""
+    return jax.value_and_grad(lambda *inputs: loss(*inputs).total, (0, 1))
+
+
+SSD_PEER = LossPeer("torchvision", torchvision_ssd, lambda logits, deltas: (logits.roll(-1, -1), deltas))
+VOC_BATCH = Load(images=12, classes=20)
+
 CASES = [
-    *loss_cases(
-        "ssd_loss",
-        ssd_head,
-        jaxdet.ssd_loss,
-        LossPeer("torchvision", torchvision_ssd, lambda logits, deltas: (logits.roll(-1, -1), deltas)),
-        heads=2,
-        draw_to_check=ssd_head_to_check,
+    *loss_cases("ssd_loss", ssd_head, jaxdet.ssd_loss, SSD_PEER, heads=2, draw_to_check=ssd_head_to_check),
+    Case(
+        "ssd_loss and gradient: 12 images, 20 classes",
+        partial(ssd_head, load=VOC_BATCH),
+        with_gradient(jaxdet.ssd_loss),
+        [SSD_PEER.peer(gradient=True)],
+        draw_to_check=partial(ssd_head_to_check, load=VOC_BATCH),
+        usual=False,
     ),
     *loss_cases(
         "retinanet_loss",
