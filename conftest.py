@@ -14,12 +14,15 @@ import jaxdet
 CACHE = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parent / ".jax_cache"))
 jax.config.update("jax_compilation_cache_dir", CACHE)
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-jax.config.update("jax_num_cpu_devices", 4)
-jax.config.update("jax_disable_most_optimizations", True)  # Test inputs are tiny: compiling is what takes the time.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers share one GPU.
 
-if jax.__version_info__ < (0, 11):  # The older code generator, which later versions lack, compiles three times as fast.
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1")
+# Test inputs are tiny: compiling is what takes the time. JAXDET_TEST_AS_USERS=1 tests the code that users get instead.
+if os.environ.get("JAXDET_TEST_AS_USERS") != "1":
+    jax.config.update("jax_num_cpu_devices", 4)
+    jax.config.update("jax_disable_most_optimizations", True)
+    if jax.__version_info__ < (0, 11):  # The older code generator, which later versions lack, is three times as quick.
+        flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+        os.environ.setdefault("XLA_FLAGS", flags)
 
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
@@ -35,6 +38,13 @@ def _free_compiled_code():
     """Thousands of live programs would use up the process's memory maps."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def four_devices():
+    if len(devices := jax.devices("cpu")) < 4:
+        pytest.skip("it needs several devices, and JAXDET_TEST_AS_USERS leaves one")
+    return devices
 
 
 @pytest.fixture(scope="session")

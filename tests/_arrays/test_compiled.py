@@ -169,10 +169,10 @@ def test_float64_truth_does_not_widen_a_float32_loss():
 
 
 @pytest.mark.parametrize("spec", [P("a", "b"), P(("a", "b")), P(None, "b"), P("a", None, "b"), P()])
-def test_any_explicit_sharding_works_with_no_mesh_in_context(spec):
+def test_any_explicit_sharding_works_with_no_mesh_in_context(spec, four_devices):
     rng = np.random.default_rng(0)
     boxes, scores = random_boxes(rng, 4, 2, 10), np.float32(rng.random((1, 2, 10)))
-    mesh = jax.make_mesh((2, 2), ("a", "b"), devices=jax.devices("cpu"))
+    mesh = jax.make_mesh((2, 2), ("a", "b"), devices=four_devices)
     placed = jax.device_put(boxes, NamedSharding(mesh, spec))
     np.testing.assert_array_equal(jaxdet.nms(placed, scores).index, jaxdet.nms(boxes, scores).index)
 
@@ -192,7 +192,7 @@ assert not jax._src.xla_bridge.backends_are_initialized()
 
 
 @pytest.mark.parametrize("spec", [P("data"), P()])
-def test_computed_thresholds_work_under_explicit_axes(spec):
+def test_computed_thresholds_work_under_explicit_axes(spec, four_devices):
     def positives(boxes, truth, step):
         def claim(candidates, one):
             overlap = jaxdet.iou(candidates.boxes, one.boxes)
@@ -205,5 +205,5 @@ def test_computed_thresholds_work_under_explicit_axes(spec):
     rng = np.random.default_rng(0)
     inputs = random_boxes(rng, 4, 10), random_truth(rng, 4)
     expected = jax.jit(positives)(*inputs, 2)
-    with jax.set_mesh(jax.make_mesh((4,), ("data",), devices=jax.devices("cpu"))):
+    with jax.set_mesh(jax.make_mesh((4,), ("data",), devices=four_devices)):
         np.testing.assert_array_equal(jax.jit(positives)(*jax.device_put(inputs, spec), 2), expected)

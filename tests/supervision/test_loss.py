@@ -29,7 +29,7 @@ def test_combining_keeps_the_first_matching():
 
 
 @pytest.mark.parametrize("counts", [(1, 9), (0, 1)])
-def test_two_shards_give_the_gradient_of_one_batch(counts):
+def test_two_shards_give_the_gradient_of_one_batch(counts, four_devices):
     rng = np.random.default_rng(0)
     truth = jaxdet.GroundTruth.from_lists([random_boxes(rng, n) for n in counts], [[0] * n for n in counts])
     weights, features = np.float32(rng.normal(size=11)), np.float32(rng.normal(size=(2, 8, 8, 1)))
@@ -38,7 +38,7 @@ def test_two_shards_give_the_gradient_of_one_batch(counts):
         yolo = jaxdet.yolo_v1_loss(features * weights, truth, image_size=(32, 32))
         return Loss.combine(yolo=yolo, per_object=yolo.parts["location"].replace(normalizer=yolo.objects))
 
-    mesh = jax.make_mesh((2,), ("data",), devices=jax.devices("cpu")[:2])
+    mesh = jax.make_mesh((2,), ("data",), devices=four_devices[:2])
     specs = {"in_specs": (P(), P("data"), P("data")), "out_specs": P()}
     sharded = jax.shard_map(lambda *inputs: loss(*inputs).psum("data").total, **specs)
     expected = jax.jit(jax.grad(lambda weights: loss(weights, features, truth).total))(weights)
