@@ -213,9 +213,7 @@ def test_the_soft_target_recipes_equal_transformers(model):
     if model == "rt_detr":
         peer, class_loss = loss_rt_detr.RTDetrLoss(transformers.RTDetrConfig(num_labels=5)), jaxdet.varifocal_loss
     else:
-        config = transformers.Deimv2Config(
-            num_labels=5, focal_loss_gamma=1.5
-        )  # DEIM's own; Transformers' default is 2.
+        config = transformers.Deimv2Config(num_labels=5, focal_loss_gamma=1.5)  # DEIM's own. The default is 2.
         peer, class_loss = loss_deimv2.Deimv2Loss(config), jaxdet.matchability_loss
     matcher = jaxdet.HungarianMatcher((jaxdet.FocalCost(), jaxdet.L1Cost(), jaxdet.GIoUCost()))
     options = {"image_size": detr.SIZE, "matcher": matcher, "iou_targets": True, "class_loss": class_loss}

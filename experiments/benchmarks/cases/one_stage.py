@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 import jaxdet
+from examples.nwd_yolo_loss import nwd_yolo_loss
 from experiments.benchmarks import heads
 from experiments.benchmarks.case import Case
 from experiments.benchmarks.heads import STRIDES, anchor_head, yolo_head, yolo_v8_head
@@ -157,4 +158,5 @@ CASES = [
         draw_to_check=partial(yolo_v8_head, apart=True),
         tolerance=1e-4,
     ),
+    Case("nwd_yolo_loss and gradient", partial(yolo_v8_head, load=Load()), with_gradient(nwd_yolo_loss)),
 ]
