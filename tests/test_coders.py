@@ -53,3 +53,19 @@ def test_equal_to_torchvision():
     same_loss(
         lambda *x: (ours.decode(*x) ** 2).mean(), lambda *x: (theirs.decode_single(*x) ** 2).mean(), deltas, anchors
     )
+
+
+@pytest.mark.peer
+def test_distances_equal_torchvision():
+    import torch
+    from torchvision.models.detection._utils import BoxLinearCoder
+
+    rng = np.random.default_rng(0)
+    boxes, anchors = random_boxes(rng, 2, 50) + np.float32([0, 0, 1, 1])
+    distances = np.float32(rng.uniform(0, 5, (50, 4)))
+    ours, theirs = DistanceCoder(), BoxLinearCoder(normalize_by_size=True)
+    close(ours.encode(boxes, anchors), theirs.encode(torch.tensor(anchors), torch.tensor(boxes)))
+    same_loss(
+        lambda *x: (ours.encode(*x) ** 2).mean(), lambda *x: (theirs.encode(*x[::-1]) ** 2).mean(), boxes, anchors
+    )
+    same_loss(lambda *x: (ours.decode(*x) ** 2).mean(), lambda *x: (theirs.decode(*x) ** 2).mean(), distances, anchors)

@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given
 
 import jaxdet
-from tests.helpers import A, B, D, close, random_boxes, rngs
+from tests.helpers import A, B, D, close, random_boxes, rngs, same_loss
 from tests.reference import boxes as reference
 
 FORMS = {"xyxy": [1, 2, 5, 10], "xywh": [1, 2, 4, 8], "cxcywh": [3, 6, 4, 8], "yxyx": [2, 1, 10, 5]}
@@ -107,9 +108,19 @@ def test_values_and_gradients_equal_torchvision(name, theirs):
     from torchvision import ops
 
     a, b = random_boxes(np.random.default_rng(0), 2, 200)
-    tensor = torch.tensor(a, requires_grad=True)
-    loss = getattr(ops, f"{theirs}_box_iou_loss")(tensor, torch.tensor(b))
+    ours = partial(jaxdet.iou_loss, overlap=getattr(jaxdet, name))
+    tensors = torch.tensor(np.array([a, b]), requires_grad=True)
+    loss = getattr(ops, f"{theirs}_box_iou_loss")(*tensors)
     loss.sum().backward()
-    close(1 - getattr(jaxdet, name)(a, b), loss.detach())
-    close(jax.grad(lambda a: -getattr(jaxdet, name)(a, b).sum())(a), tensor.grad)
-    close(jaxdet.iou_matrix(a, b), ops.box_iou(torch.tensor(a), torch.tensor(b)))
+    close(ours(a, b), loss.detach())
+    close(jax.grad(lambda a, b: ours(a, b).sum(), (0, 1))(a, b), tensors.grad)
+
+
+@pytest.mark.peer
+def test_the_iou_matrix_and_its_gradients_equal_torchvision():
+    import torch
+    from torchvision.ops import box_iou
+
+    a, b = random_boxes(np.random.default_rng(0), 2, 200)
+    close(jaxdet.iou_matrix(a, b), box_iou(torch.tensor(a), torch.tensor(b)))
+    same_loss(lambda *x: (jaxdet.iou_matrix(*x) ** 2).mean(), lambda *x: (box_iou(*x) ** 2).mean(), a, b)

@@ -145,4 +145,4 @@ def test_equals_the_pytorch_baseline():
     value, (gradient,) = benchmark.ours(*inputs)
     their_value, (their_gradient,) = benchmark.peers[0].prepare(*inputs)()
     close(value, their_value.item())
-    close(gradient, their_gradient.cpu())
+    np.testing.assert_allclose(gradient, their_gradient.cpu(), rtol=0, atol=1e-5 * their_gradient.abs().max().item())

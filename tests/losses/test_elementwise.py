@@ -31,6 +31,8 @@ def test_equal_to_pytorch():
     values, targets = np.linspace(-8, 8, 41, dtype=np.float32), np.resize(np.float32([0, 1, 0.3]), 41)
     wanted = torch.tensor(targets)
     same_loss(lambda x: jaxdet.focal_loss(x, targets).sum(), lambda x: sigmoid_focal_loss(x, wanted).sum(), values)
+    cross_entropy = torch.nn.BCEWithLogitsLoss()
+    same_loss(lambda x: jaxdet.sigmoid_loss(x, targets).mean(), lambda x: cross_entropy(x, wanted), values)
     for beta in 0, 1 / 9, 2:
         theirs = torch.nn.SmoothL1Loss(beta=beta)
         same_loss(
@@ -94,3 +96,8 @@ def test_softmax_losses_equal_their_peers():
     same_loss(lambda x: jaxdet.softmax_loss(x, labels).mean(), theirs, logits)
     theirs = partial(DFLoss(6), target=torch.tensor(wanted).view(-1, 4))
     same_loss(lambda x: jaxdet.distribution_focal_loss(x, wanted).mean(), lambda x: theirs(x).mean(), logits)
+    bins = torch.arange(6.0)
+    same_loss(
+        lambda x: (jaxdet.distribution_mean(x) ** 2).mean(), lambda x: ((x.softmax(1) @ bins) ** 2).mean(), logits
+    )
+    same_loss(lambda x: (jaxdet.softmax_scores(x) ** 2).sum(), lambda x: (x.softmax(1)[:, :-1] ** 2).sum(), logits)
