@@ -102,3 +102,12 @@ load_image(Path({str(tmp_path / name)!r}), (480, 640))
 print(peak() - before)
 """
     assert int(subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout) < megabytes
+
+
+@pytest.mark.peer
+def test_a_stray_file_is_no_picture_once_ultralytics_has_replaced_pillows_open(tmp_path):
+    """For a file that Pillow does not know, its `Image.open` imports a plug-in that is seldom installed."""
+    import ultralytics  # noqa: F401
+
+    (stray := tmp_path / "weights.bin").write_bytes(b"no picture")
+    assert pictures_under([tmp_path]) == ([], [stray])
