@@ -24,6 +24,7 @@ TESTS = [
     "solvers",
     "roi",
     "losses",
+    "supervision",
     "detectors",
     "test_samplers.py",
     "test_contract.py",

@@ -1,7 +1,7 @@
 """From the arrays that a network gives to those that a loss takes."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -43,7 +43,7 @@ def flatten_levels(
     return jnp.concatenate(rows, axis=-2)
 
 
-def stack_layers(last: T, earlier: T) -> T:
+def stack_layers(last: T, earlier: Any) -> T:
     """A decoder's layers along a new first batch axis, so that one call matches them all. `Loss.by_layer` undoes it.
 
     Args:

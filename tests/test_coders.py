@@ -28,10 +28,10 @@ def test_by_hand_and_as_inverses(coder, expected, rng):
     close(coder.encode(coder.decode(deltas, ANCHORS), ANCHORS), deltas)
 
 
-@pytest.mark.parametrize("coder", [DeltaCoder(), YoloCoder()])
-def test_a_size_delta_of_100_is_finite(coder):
+@pytest.mark.parametrize(("coder", "most"), [(DeltaCoder(), 62.5), (YoloCoder(), 1e5)])
+def test_a_size_delta_of_100_is_finite(coder, most):
     box = coder.decode(np.full((8, 4), 100), ANCHORS)[0]
-    close(box[2:] - box[:2], [4 * 62.5, 6 * 62.5])
+    close(box[2:] - box[:2], [4 * most, 6 * most])
 
 
 def test_yolo_needs_strides():

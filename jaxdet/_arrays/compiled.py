@@ -45,9 +45,11 @@ def compiled(function: F) -> F:
     ...     return boxes + margin * jnp.array([-1, -1, 1, 1])
     >>> grown([[2, 2, 4, 4]]).tolist()
     [[1.0, 1.0, 5.0, 5.0]]
-    >>> grown([[2, 2, 4]])
-    Traceback (most recent call last):
-    ValueError: boxes: expected shape [..., N, 4], got (1, 3)
+    >>> try:
+    ...     grown([[2, 2, 4]])
+    ... except ValueError as error:
+    ...     print(error)
+    boxes: expected shape [..., N, 4], got (1, 3)
     """
     return compiled_with(lambda _: {})(function)
 

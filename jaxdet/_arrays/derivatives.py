@@ -33,6 +33,7 @@ def standing_in_for(
 
     def linearized(primals: tuple, tangents: tuple) -> tuple[Arrays, Arrays]:
         (leaves, structure), tangents_in = jax.tree.flatten(primals[0]), jax.tree.leaves(tangents[0])
+        as_tree = partial(jax.tree.unflatten, structure)
         moving = [not isinstance(tangent, SymbolicZero) for tangent in tangents_in]
 
         def picked(arrays: Arrays) -> Arrays:
@@ -40,7 +41,7 @@ def standing_in_for(
 
         def of_moving(leaves: Arrays, moved: Arrays) -> Arrays:
             others = iter(moved)
-            return plain(structure.unflatten(next(others) if m else own for own, m in zip(leaves, moving, strict=True)))
+            return plain(as_tree(next(others) if moves else own for own, moves in zip(leaves, moving, strict=True)))
 
         def push(leaves: Arrays, tangents: Arrays) -> Arrays:
             return jax.jvp(partial(of_moving, leaves), (picked(leaves),), (tangents,))[1]
@@ -50,7 +51,7 @@ def standing_in_for(
 
         @jax.custom_jvp
         def pull(leaves: Arrays, cotangents: Arrays) -> Arrays:
-            own = pull_back(structure.unflatten(leaves), structure.unflatten(moving), cotangents)
+            own = pull_back(as_tree(leaves), as_tree(moving), cotangents)
             return plain_pull(leaves, cotangents) if own is None else jax.tree.leaves(own)
 
         pull.defjvp(partial(jax.jvp, plain_pull))

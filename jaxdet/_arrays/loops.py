@@ -43,7 +43,7 @@ def while_loop(condition: Callable[[T], Array], body: Callable[[T], T], start: T
     return jax.lax.while_loop(condition, trip, varying_as(start, data))
 
 
-def for_blocks(count: Array, size: int, body: Callable[[Array, T], T], start: T, *, data: Any) -> T:
+def for_blocks(count: Array | int, size: int, body: Callable[[Array, T], T], start: T, *, data: Any) -> T:
     """Fold `body(offset, state)` over the offsets 0, `size`, 2·`size`... that lie under `count`."""
     return while_loop(
         lambda state: state[0] < count,

@@ -82,8 +82,8 @@ def chosen_rows(function: RowFunction, rows: Rows) -> Arrays:
             jnp.where(jnp.expand_dims(chosen, range(1, own.ndim)), own, stand_in[None])
             for own, stand_in in zip(per_row, stand_ins, strict=True)
         ]
-        shared = jax.tree.map(lambda leaf: _held_unless(found, leaf), (rows.constants, per_image))
-        return [masked(result, chosen) for result in function.on_rows(*shared, per_row)]
+        constants, per_image = jax.tree.map(lambda leaf: _held_unless(found, leaf), (rows.constants, per_image))
+        return [masked(result, chosen) for result in function.on_rows(constants, per_image, per_row)]
 
     return mapped(one_image, 1, *rows[1:])
 

@@ -38,15 +38,15 @@ def in_chunks(width: int, of_rows: Callable[..., Arrays], rows: Rows, more: Arra
         per_image = take(rows.per_image, corner(rows.chosen, step)[0])
         return of_rows(rows.constants, per_image, *restored(jax.tree.map(cut, bits)))
 
-    def written(done: Arrays, chunk: Arrays, step: Array) -> Arrays:
+    def written(state: tuple[Arrays, Arrays], step: Array) -> Arrays:
         return [
             jax.lax.dynamic_update_slice(old, new[None], corner(old, step), allow_negative_indices=False)
-            for old, new in zip(done, chunk, strict=True)
+            for old, new in zip(*state, strict=True)
         ]
 
     def advance(step: Array, state: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
         """A chunk is written a step late, since work that is fused with the writing runs on one thread."""
-        return written(*state, jnp.maximum(step - 1, 0)), as_bits(results(step))[0]
+        return written(state, jnp.maximum(step - 1, 0)), as_bits(results(step))[0]
 
     with tuned_for("cpu"):
         bits, restored = as_bits((rows.per_row, rows.chosen, more))
@@ -54,4 +54,4 @@ def in_chunks(width: int, of_rows: Callable[..., Arrays], rows: Rows, more: Arra
         blank, restored_results = as_bits([jnp.zeros(own.shape, own.dtype) for own in shapes])
         start = [jnp.zeros((images, n, *own.shape[1:]), own.dtype) for own in blank], blank
         end = jax.lax.fori_loop(jnp.int32(0), steps, advance, varying_as(start, rows))
-    return restored_results(written(*end, steps - 1))
+    return restored_results(written(end, steps - 1))

@@ -1,19 +1,17 @@
 """The arctangent that CIoU needs at every candidate, and the logarithm that a cross-entropy needs at every logit."""
 
-import functools
 import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+from numpy.polynomial import Chebyshev, Polynomial
 
 from jaxdet._arrays.numerics import safe_divide
 from jaxdet._arrays.platform import by_platform, scheduled
 
-_LOG1P_OVER_X = np.polynomial.Chebyshev.interpolate(lambda x: np.log1p(x) / x, 9, (0, 1)).convert(
-    kind=np.polynomial.Polynomial
-)
+_LOG1P_OVER_X = Chebyshev.interpolate(lambda x: np.log1p(x) / x, 9, (0, 1)).convert(kind=Polynomial)
 
 
 @scheduled
@@ -24,7 +22,10 @@ def log1p_of_fraction(x: Array) -> Array:
     """
     if by_platform(cpu=x.dtype != jnp.float32, accelerator=True):
         return jnp.log1p(x)
-    return functools.reduce(lambda higher, term: (higher + term) * x, _LOG1P_OVER_X.coef[::-1].tolist(), 0.0)
+    series = jnp.zeros_like(x)
+    for term in reversed(_LOG1P_OVER_X.coef.tolist()):
+        series = (series + term) * x
+    return series
 
 
 @jax.custom_jvp

@@ -92,14 +92,13 @@ def detr_loss(
         return l1, 1 - giou(convert_boxes(box, "cxcywh", "xyxy"), wanted)
 
     objects = jnp.maximum(matched.objects, matched.positives)
-    classes = (
-        (matched.over_classes(class_loss, logits), objects)
-        if class_loss
-        else matched.over_candidates(softmax_term, logits)
-    )
+    if class_loss:
+        classes, normalizer = matched.over_classes(class_loss, logits), objects
+    else:
+        classes, normalizer = matched.over_candidates(softmax_term, logits)
     l1, apart = matched.over_positives(box_terms, boxes)
     loss = matched.loss(
-        classification=Term(*classes, classification_weight),
+        classification=Term(classes, normalizer, classification_weight),
         l1=Term(l1, objects, l1_weight),
         giou=Term(apart, objects, giou_weight),
     )

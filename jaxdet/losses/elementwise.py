@@ -78,10 +78,8 @@ def varifocal_loss(
         hold_weight: whether p is constant in the gradient, as in RT-DETR and the detectors that follow it. False gives
             VarifocalNet's own gradient.
     """
-    targets, p = (
-        jax.lax.stop_gradient(targets),
-        jax.nn.sigmoid(jax.lax.stop_gradient(logits) if hold_weight else logits),
-    )
+    targets = jax.lax.stop_gradient(targets)
+    p = jax.nn.sigmoid(jax.lax.stop_gradient(logits) if hold_weight else logits)
     return jnp.where(targets > 0, targets, alpha * _power(p, gamma)) * sigmoid_loss(logits, targets)
 
 

@@ -14,7 +14,7 @@ Columns = Uncast[Float[Array, "*#batch columns"]]
 
 
 @compiled
-def softmax_loss(logits: Columns, labels: Int[Array, " *#batch"], quality: Targets = 1.0) -> Values:
+def softmax_loss(logits: Columns, labels: int | Int[Array, " *#batch"], quality: Targets = 1.0) -> Values:
     """The cross-entropy against `quality` for the label's column and the rest for the last, which is background.
 
     A `Target` of a negative has quality 0, so `softmax_loss(logits, target.label, target.quality)` serves every

@@ -15,7 +15,7 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import count, indices, is_label, masked, safe_divide
+from jaxdet._arrays.numerics import count, exact_divide, indices, is_label, masked, safe_divide
 from jaxdet._arrays.ranking import top_k
 from jaxdet._arrays.record import Record
 from jaxdet._cpu.loops import on_fewer_rows
@@ -159,7 +159,7 @@ def _region(candidates: Candidates, box: Array, side: int) -> tuple[Array, Array
     start, rows, columns, per_cell, down, across, place = jnp.asarray(np.reshape(entries, (-1, 7)).T, jnp.int32)
     origin, stride = take((anchors.boxes, anchors.strides), start)
     column, row = (
-        jnp.floor((own - first) / stride + 1 - side / 2).clip(-side, 2**20).astype(jnp.int32) + step
+        jnp.floor(exact_divide(own - first, stride) + 1 - side / 2).clip(-side, 2**20).astype(jnp.int32) + step
         for own, first, step in zip(centres(box), centres(origin), (across, down), strict=True)
     )
     found = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)

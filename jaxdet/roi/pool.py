@@ -18,7 +18,7 @@ from jaxdet.boxes.geometry import corners, has_nan
 from jaxdet.roi.align import Crops, FeatureMap, RoiMask, Rois, bins_of
 
 Edges = tuple[Int[Array, "R bins"], Int[Array, "R bins"]]
-_TAPS_AT_ONCE = 32
+_TAPS_AT_ONCE = 64
 
 
 @compiled

@@ -60,8 +60,14 @@ def _solve(cost: Float[Array, "rows columns"], rows: Bool[Array, " rows"]) -> _S
         settled = ~(state.distance < before).any()
         return jax.tree.map(lambda new, old: jnp.where(settled, new, old), _augmented(state, rows), state)
 
-    nobody, unknown = (jnp.full(size, _NONE, jnp.int32) for size in (n, m)), jnp.full(n, jnp.inf, jnp.float64)
-    start = _State(*nobody, jnp.zeros(m, jnp.float64), jnp.full(n, -ceiling), unknown, jnp.zeros(n, jnp.int32))
+    start = _State(
+        column=jnp.full(n, _NONE, jnp.int32),
+        row=jnp.full(m, _NONE, jnp.int32),
+        price=jnp.zeros(m, jnp.float64),
+        paid=jnp.full(n, -ceiling),
+        distance=jnp.full(n, jnp.inf, jnp.float64),
+        via=jnp.zeros(n, jnp.int32),
+    )
     return while_loop(lambda state: (rows & (state.column < 0)).any(), trip, start, data=(cost, rows))
 
 
@@ -87,8 +93,7 @@ def _augmented(state: _State, rows: Bool[Array, " rows"]) -> _State:
         row=state.row.at[masked(state.via, moves, len(state.row))].set(place, mode="drop"),
         price=state.price + masked(take(distance, state.row), state.row >= 0),
         paid=state.paid + distance,
-        distance=jnp.where(
-            mover < n, jnp.inf, jnp.zeros_like(distance)
-        ),  # Ways whose end is still free now cost nothing.
+        # Ways whose end is still free now cost nothing.
+        distance=jnp.where(mover < n, jnp.inf, jnp.zeros_like(distance)),
         via=state.via,
     )

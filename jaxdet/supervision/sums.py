@@ -37,7 +37,7 @@ def sum_of_many(function: RowFunction, rows: Rows) -> Arrays:
     numbers = n * function.width
     if numbers <= _SMALL_IMAGE or (not jax.export.is_symbolic_dim(images) and images * numbers <= _SMALL_BATCH):
         return _sums(function, rows, at_once)
-    chunked = partial(in_chunks, function.width)
+    chunked: Callable[..., Arrays] = partial(in_chunks, function.width)
     return scheduled(lambda: _sums(function, rows, by_platform(cpu=chunked, accelerator=anew)))()
 
 

@@ -207,7 +207,7 @@ def supervise(
     """
     if candidates.scores is None:
         raise ValueError("candidates.scores: expected them, since they tell how many classes there are, got None")
-    classes, mask, counted = jnp.shape(candidates.scores)[-1], candidates.mask, truth.mask
+    classes, mask, counted = candidates.need("scores", matcher).shape[-1], candidates.mask, truth.mask
     if class_weights is not None and class_weights.shape[-1] not in (classes, classes + 1):
         expected = f"[..., {classes}], or [..., {classes + 1}] for a softmax"
         raise ValueError(f"class_weights: expected shape {expected}, got {class_weights.shape}")

@@ -198,7 +198,7 @@ def weights(subject: Subject) -> None:
 
     copies = _on_batch(lambda leaf: leaf[[0, 0, 0, 3]], scene)
     spoilt = scene.replace(mask=scene.mask & np.array([[1], [0], [0], [1]], bool)).poisoned(np.nan, candidates=True)
-    value, gradient = subject.run(spoilt.replace(mask=scene.mask, image_weights=np.float32([3, 0, 0, 1])))
+    value, gradient = subject.run(spoilt.replace(mask=scene.mask, image_weights=np.array([3, 0, 0, 1], np.float32)))
     assert_same(value[0], total(copies, image_weights=ones["image_weights"]), "image weights against copies")
     assert not any(leaf[1:3].any() for leaf in gradient.values()), "an image of weight 0 has a gradient"
 

@@ -1,0 +1,61 @@
+"""What each public function costs an H100, at the benchmark's usual size. docs/accelerators.md explains the counts."""
+
+import math
+import re
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxdet
+from experiments.benchmarks.cases import CASES
+from experiments.benchmarks.counts.card import compiled_for_h100
+from experiments.benchmarks.counts.measure import count_case
+
+pytestmark = pytest.mark.h100
+
+
+class Budget(NamedTuple):
+    waits: int = 2
+    launches: float = math.inf
+    floors: float = math.inf  # Bytes moved, in inputs and outputs.
+
+
+# By the start of a case's name. A case that is not here has the default.
+BUDGETS = {
+    "detr_loss": Budget(25, launches=500),
+    "HungarianMatcher": Budget(25),
+    "linear_assignment 16×100×300": Budget(25),
+    "linear_assignment 16×100×100": Budget(100),
+    **{f"{name}_loss and gradient": Budget(floors=4) for name in ("retinanet", "fcos", "yolox", "nwd_yolo")},
+    **{f"yolo_v{version}_loss and gradient": Budget(floors=4) for version in (1, 2, 3, 8)},
+    "postprocess": Budget(6),
+    "nms": Budget(8),
+    "soft_nms": Budget(20),
+}
+ON_DEVICE = [case for case in CASES if case.usual and not case.on_host]
+
+
+def test_every_budget_has_a_case():
+    assert [name for name in BUDGETS if not any(case.name.startswith(name) for case in ON_DEVICE)] == []
+
+
+@pytest.mark.parametrize("case", ON_DEVICE, ids=lambda case: case.name)
+def test_a_job_keeps_its_budget(case):
+    budget = next((budget for name, budget in BUDGETS.items() if case.name.startswith(name)), Budget())
+    counts = count_case(case, with_peers=False)
+    assert counts.waits <= budget.waits
+    assert counts.launches <= budget.launches
+    assert counts.moved <= budget.floors * counts.floor or budget.floors == math.inf
+    assert counts.longest_sort <= 32_768
+    if re.match(r"\w+_loss", case.name):
+        assert counts.temporary <= max(128e6, counts.floor / 4)
+
+
+def test_a_matcher_stores_no_matrix_of_objects_and_anchors():
+    objects, anchors = 5_000, 200_000
+    truth = jaxdet.GroundTruth(jnp.zeros((1, objects, 4)), jnp.zeros((1, objects), int), jnp.ones((1, objects), bool))
+    candidates = jaxdet.Candidates(anchors=jax.ShapeDtypeStruct((anchors, 4), jnp.float32))
+    program = compiled_for_h100(jaxdet.MaxIoUMatcher(), candidates, truth)
+    assert program.memory_analysis().temp_size_in_bytes < objects * anchors / 4
