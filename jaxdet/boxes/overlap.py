@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import exact_divide, safe_divide
+from jaxdet._cpu.corners import common_part
 from jaxdet._cpu.series import slant
 from jaxdet.boxes.geometry import Corners, area, centres, corners, extent, sides
 
@@ -49,7 +50,7 @@ def giou(a: Float[Array, "*#batch 4"], b: Float[Array, "*#batch 4"]) -> Float[Ar
     """
     pair = corners(a), corners(b)
     width, height = _hull(*pair)
-    return _iou(*pair) - safe_divide(width * height - _union(*pair), width * height)
+    return _iou(*pair) - safe_divide(width * height - _union(*pair, _intersection(*pair)), width * height)
 
 
 @compiled
@@ -90,16 +91,16 @@ def iou_matrix(
 
 
 def _iou(a: Corners, b: Corners) -> Array:
-    return exact_divide(_intersection(a, b), _union(a, b))
+    return exact_divide(shared := _intersection(a, b), _union(a, b, shared))
 
 
 def _intersection(a: Corners, b: Corners) -> Array:
-    return area((*map(jnp.maximum, a[:2], b[:2]), *map(jnp.minimum, a[2:], b[2:])))
+    return area(common_part(a, b))
 
 
-def _union(a: Corners, b: Corners) -> Array:
+def _union(a: Corners, b: Corners, shared: Array) -> Array:
     """A compiler may fuse a product into a sum, and round less, in one kernel and not in another. `abs` prevents it."""
-    return abs(area(a)) + abs(area(b)) - abs(_intersection(a, b))
+    return abs(area(a)) + abs(area(b)) - abs(shared)
 
 
 def _hull(a: Corners, b: Corners) -> tuple[Array, Array]:

@@ -103,7 +103,7 @@ def fcos_decode(
 ) -> tuple[Boxes, Scores]:
     """Boxes, and scores of √(class × centre-ness), ready for `postprocess`."""
     centerness = centerness if centerness.ndim == logits.ndim else centerness[..., None]
-    return coder.decode(distances, anchors), jnp.exp((jax.nn.log_sigmoid(logits) + jax.nn.log_sigmoid(centerness)) / 2)
+    return coder.decode(distances, anchors), jnp.exp(-(sigmoid_loss(logits, 1) + sigmoid_loss(centerness, 1)) / 2)
 
 
 def _centerness(target: Target) -> Array:

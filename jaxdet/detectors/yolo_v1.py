@@ -82,7 +82,8 @@ def yolo_v1_loss(
     (5.0, 6.0)
     """
     cells, coordinates, confidence, classes = _split(output, image_size, boxes_per_cell, classes_per_box)
-    boxes, scores = _decode(coordinates, cells, image_size, root_sizes), jnp.clip(confidence[..., None] * classes, 0, 1)
+    boxes = _decode(stop_gradient(coordinates), cells, image_size, root_sizes)
+    scores = jnp.clip(confidence[..., None] * classes, 0, 1)
     if mask is not None and mask.shape[-1] != confidence.shape[-1]:
         raise ValueError(
             f"mask: expected shape [..., {confidence.shape[-1]}], one for each predictor, got {mask.shape}"
@@ -91,9 +92,7 @@ def yolo_v1_loss(
     candidates = Candidates(anchors=cells, boxes=boxes, scores=scores, mask=mask, image_size=image_size)
     matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
-    def responsible(
-        target: Target, coordinates: Array, confidence: Array, classes: Array, box: Array
-    ) -> tuple[Array, ...]:
+    def responsible(target: Target, coordinates: Array, confidence: Array, classes: Array, box: Array) -> tuple:
         wanted = _encode(target.box, target.anchor, target.image_size, root_sizes)  # (x, y, √w, √h)
         fit = stop_gradient(iou(box, target.box)) if iou_confidence else 1
         return (
@@ -102,9 +101,7 @@ def yolo_v1_loss(
             (target.class_weights * (classes - target.scores) ** 2).sum(),
         )
 
-    location, found, classification = matched.over_positives(
-        responsible, coordinates, confidence, classes, stop_gradient(boxes)
-    )
+    location, found, classification = matched.over_positives(responsible, coordinates, confidence, classes, boxes)
     no_object = matched.over_negatives(lambda _, confidence: confidence**2, confidence)
     return matched.loss(
         location=Term(location, 1, lambda_coord),
@@ -224,7 +221,7 @@ def _split(
     predictors, scores = jnp.split(shared, [5 * sharers], axis=-1)
     coordinates, confidence = jnp.split(_as_rows(predictors, 5), [4], axis=-1)
     cells = grid_cells(image_size, (rows, columns), per_cell=boxes)
-    return cells, coordinates, confidence[..., 0], _as_rows(jnp.concatenate([scores] * sharers, axis=-1), classes)
+    return cells, coordinates, confidence[..., 0], jnp.repeat(scores, sharers, axis=-2)
 
 
 def _as_rows(array: Array, width: int) -> Array:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.batching import mapped, take
-from jaxdet._arrays.numerics import indices, masked
+from jaxdet._arrays.numerics import indices, is_label, masked
 from jaxdet._arrays.platform import by_platform
 from jaxdet._arrays.ranking import max_with_index
 from jaxdet._arrays.sparse import for_rows, map_wanted
@@ -27,7 +27,7 @@ Bid = Callable[[Candidates, GroundTruth], tuple[Array, Array]]
 
 # Object-candidate pairs that an accelerator takes at once: where they may be stored, and where they are only reduced.
 _STORED_PAIRS, _FUSED_PAIRS = 1 << 21, 1 << 25
-_OFFERS_AT_ONCE = 512
+_OFFERS_AT_ONCE, _FEW_PAIRS = 512, 1 << 16
 _DROPPED: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
@@ -103,6 +103,11 @@ def highest_offers(
 ) -> tuple[Int[Array, " N"], Bool[Array, " N"]]:
     """Each candidate's object, and whether it has one. A priority of -inf is no offer; a tie goes to the lower slot."""
     m, width = index.shape
+    if by_platform(cpu=False, accelerator=0 < m * width * n <= _FEW_PAIRS):  # One reduction, and no scatter.
+        offered = masked(is_label(index, n) & (priority > -jnp.inf)[..., None], bidders)
+        own = jnp.where(offered, priority[..., None], -jnp.inf).reshape(m * width, n)
+        best, slot = max_with_index(own, jnp.repeat(indices(m), width)[:, None])
+        return masked(slot, best > -jnp.inf), best > -jnp.inf
     index, priority = jax.lax.optimization_barrier((index, priority))  # So that what is compared is computed once.
 
     # Objects come last first, so whichever equals the best so far has a lower slot than any before it.

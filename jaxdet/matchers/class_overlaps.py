@@ -31,9 +31,9 @@ def class_overlaps(boxes: Boxes, truth: GroundTruth, *, classes: int) -> Scores:
 
         def raise_to(slots: Array, real: Array, best: Array) -> Array:
             objects = take(truth, slots)
-            return best.at[:, masked(objects.labels, real, classes)].max(iou_matrix(places, objects.boxes), mode="drop")
+            return best.at[masked(objects.labels, real, classes)].max(iou_matrix(objects.boxes, places), mode="drop")
 
-        start = jnp.zeros((len(places), classes), places.dtype)
+        start = jnp.zeros((classes, len(places)), places.dtype)
         return for_rows(truth.mask, objects_at_once(len(places)), raise_to, start, data=(places, truth))
 
-    return match_images(one_image, Candidates(boxes=boxes), truth)
+    return match_images(one_image, Candidates(boxes=boxes), truth).mT

@@ -79,17 +79,17 @@ def _search(features: Array, ys: Edges, xs: Edges) -> tuple[Array, Array]:
             x = jnp.minimum(left + jax.lax.rem(tap, across), right - 1)
             return y[:, None] * width + x[None]
 
-        def visit(offset: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            best, place = state
-            for tap in range(size):  # Last first, so that a tie goes to the first pixel.
-                here = pixels(jnp.maximum(down * across - 2 - offset - tap, 0))
-                best = jnp.maximum(values := take(table, here), best)
-                place = jnp.where(values == best, here[..., None], place)
-            return best, place
+        def visit(tap: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            here = pixels(jnp.maximum(down * across - 2 - tap, 0))  # Last first, so that a tie goes to the first pixel.
+            best = jnp.maximum(values := take(table, here), state[0])
+            return best, jnp.where(values == best, here[..., None], state[1])
+
+        def visit_block(offset: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            return jax.lax.fori_loop(0, size, lambda tap, own: visit(offset + jnp.int32(tap), own), state, unroll=True)
 
         last = pixels(down * across - 1)
         start = take(table, last), last[..., None].repeat(table.shape[1], -1)
-        return for_blocks(down * across - 1, size, visit, start, data=(table, ys, xs))
+        return for_blocks(down * across - 1, size, visit if size == 1 else visit_block, start, data=(table, ys, xs))
 
     return one_kernel(partial(mapped, one_box, 1, loops=True))(*varying_as((table[None], ys, xs), (table, ys, xs)))
 

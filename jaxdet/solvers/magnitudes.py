@@ -17,13 +17,15 @@ class Magnitudes(NamedTuple):
         sizes = jnp.where(costs < jnp.inf, abs(costs), 0).view(f"int{8 * costs.itemsize}")
         return cls(first := sizes.max(), jnp.where(sizes < first, sizes, 0).max())
 
-    def joined(self, other: "Magnitudes") -> "Magnitudes":
-        loser = jnp.where(self.first == other.first, 0, jnp.minimum(self.first, other.first))
-        return Magnitudes(
-            jnp.maximum(self.first, other.first), jnp.maximum(jnp.maximum(self.second, other.second), loser)
-        )
+    def swamped_by(self, size: Array) -> Array:
+        """Whether sums with the largest, or with a number of this size, would cost the others digits that matter."""
+        first, second = self._sizes()
+        return jnp.maximum(first, size) > second * 2**16
 
     def ceiling(self, rows: int) -> Array:
         """A size to clip the costs at, in float64. The largest still outweighs any sum of the others."""
-        first, second = (bits.view(f"float{8 * bits.itemsize}").astype(jnp.float64) for bits in self)
+        first, second = self._sizes()
         return jnp.where(second > 0, jnp.minimum(first, second * (2 * rows + 2)), 1)
+
+    def _sizes(self) -> list[Array]:
+        return [bits.view(f"float{8 * bits.itemsize}").astype(jnp.float64) for bits in self]

@@ -1,6 +1,7 @@
 """Assignment by Dijkstra's search, one row at a time, which suits a CPU. It runs with float64 enabled."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.batching import take
-from jaxdet._arrays.loops import while_loop
+from jaxdet._arrays.loops import varying_as, while_loop
 from jaxdet._arrays.numerics import count, indices, is_label, masked, ordered_bits
 from jaxdet.solvers.magnitudes import Magnitudes
 
@@ -47,7 +48,6 @@ class _Asking(NamedTuple):
     wishes: Int[Array, " rows"]
     taker: Int[Array, " columns"]
     unasked: Bool[Array, " rows"]
-    magnitudes: Magnitudes
 
 
 def _solve(cost: Float[Array, "rows columns"], rows: Array, columns: Array) -> _Matching:
@@ -67,26 +67,37 @@ def _solve(cost: Float[Array, "rows columns"], rows: Array, columns: Array) -> _
             jnp.maximum(state.wishes, jnp.where(is_label(asking, n), wish[:, None], _NONE).max(0)),
             jnp.minimum(state.taker, jnp.where(is_label(wish, m), asking[:, None], n).min(0)),
             state.unasked & (indices(n) >= first + size),
-            state.magnitudes.joined(Magnitudes.of(costs)),
         )
 
-    def search(state: tuple[_Matching, Array]) -> tuple[_Matching, Array]:
+    def search(ceiling: Array, state: tuple[_Matching, Array]) -> tuple[_Matching, Array]:
         matching, new = state[0], _first(state[1])
 
         def costs_of(row: Array) -> Array:
-            costs = costs_from(row, 1)[0].astype(jnp.float64)
+            costs = costs_from(row, 1)[0]
             # Under vmap a finished problem still runs this body, with no row to add. Its search must then find nothing.
-            return jnp.where((costs < jnp.inf) & (new < n), jnp.clip(costs, -ceiling, ceiling), jnp.inf)
+            allowed = (costs < jnp.inf) & (new < n)
+            return masked(jnp.clip(costs, -ceiling, ceiling), allowed, jnp.inf).astype(jnp.float64)
 
         return _add_row(costs_of, new, matching), state[1] & (indices(n) != new)
 
-    data, nothing = (cost, rows, columns), Magnitudes.of(jnp.zeros(1, cost.dtype))
-    unasked = _Asking(jnp.full(n, _NONE, jnp.int32), jnp.full(m, n, jnp.int32), rows, nothing)
-    wishes, taker, _, magnitudes = while_loop(lambda state: state.unasked.any(), ask, unasked, data=data)
-    served, ceiling = take(taker, wishes) == indices(n), magnitudes.ceiling(n)
+    def attempt(state: tuple[_Matching, Array, Array]) -> tuple[_Matching, Array, Array]:
+        """Finding a ceiling takes two passes over the costs, so it waits until a huge one proves to be in the sums."""
+        is_first, start = state[1] == 0, (granted, (wishes >= 0) & ~served)
+        ceiling = jax.lax.cond(is_first, lambda: varying_as(jnp.array(jnp.inf, cost.dtype), data), lowest_ceiling)
+        found = while_loop(lambda state: state[1].any(), partial(search, ceiling), start, data=data)[0]
+        paid = masked(jax.vmap(_at)(cost, jnp.maximum(found.column, 0)), found.column >= 0)
+        swamped = start[1].any() & Magnitudes.of(paid).swamped_by(-_least(-found.price))
+        return found, state[1] + 1, is_first & swamped
+
+    def lowest_ceiling() -> Array:
+        return Magnitudes.of(masked(costs_from(jnp.int32(0), n), rows)).ceiling(n).astype(cost.dtype)
+
+    data = cost, rows, columns
+    unasked = _Asking(jnp.full(n, _NONE, jnp.int32), jnp.full(m, n, jnp.int32), rows)
+    wishes, taker, _ = while_loop(lambda state: state.unasked.any(), ask, unasked, data=data)
+    served = take(taker, wishes) == indices(n)
     granted = _Matching(masked(wishes, served, _NONE), masked(taker, taker < n, _NONE), jnp.zeros(m, jnp.float64))
-    start = granted, (wishes >= 0) & ~served
-    return while_loop(lambda state: state[1].any(), search, start, data=data)[0]
+    return while_loop(lambda state: state[2], attempt, (granted, jnp.int32(0), jnp.bool_(True)), data=data)[0]
 
 
 def _add_row(costs_of: Callable[[Array], Array], new: Array, matching: _Matching) -> _Matching:

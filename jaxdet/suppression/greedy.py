@@ -32,10 +32,13 @@ class Pool(NamedTuple):
         """The IoU of each of these boxes with each of the others that it competes with, and 0 for the rest."""
         return masked(iou(self.boxes[:, None], others.boxes[None]), self._rivals(others))
 
-    def suppresses(self, others: "Pool", iou_threshold: Array, kept: Array | None = None) -> Bool[Array, "n others"]:
-        """Which of these boxes, or of those that are `kept`, would suppress which of the others."""
-        thresholds = masked(jnp.full(len(self.boxes), iou_threshold), kept, jnp.inf)
-        return masked(iou(self.boxes[:, None], others.boxes[None]) > thresholds[:, None], self._rivals(others))
+    def suppresses(self, others: "Pool", iou_threshold: Array) -> Bool[Array, "n others"]:
+        """Which of these boxes would suppress which of the others."""
+        return masked(iou(self.boxes[:, None], others.boxes[None]) > iou_threshold, self._rivals(others))
+
+    def only(self, kept: Bool[Array, " n"]) -> "Pool":
+        """The same pool, in which a copy of the first box, which is always kept, stands in for each that is not."""
+        return take(self, masked(indices(len(kept)), kept))
 
     def _rivals(self, others: "Pool") -> Bool[Array, "n others"] | None:
         return None if self.labels is None or others.labels is None else self.labels[:, None] == others.labels[None]
@@ -68,7 +71,7 @@ class Kept(NamedTuple):
 
 def pool_size(slots: int) -> int:
     """How many boxes an accelerator settles at once: enough, as a rule, to fill the slots in one trip."""
-    return min(max(32 * slots, 1024), 8192)
+    return min(max(32 * slots, 1024), 3072 + slots, 8192)
 
 
 def suppress(pool: Pool, keys: Float[Array, " n"], ids: Int[Array, " n"], iou_threshold: Array, kept: Kept) -> Kept:
@@ -82,7 +85,7 @@ def suppress(pool: Pool, keys: Float[Array, " n"], ids: Int[Array, " n"], iou_th
         best, places = top_k(keys, width)
         leaders = take(pool, places)
         stays = _settle(leaders, best > -jnp.inf, iou_threshold)
-        struck = leaders.suppresses(pool, iou_threshold, stays).any(0)
+        struck = leaders.only(stays).suppresses(pool, iou_threshold).any(0)
         keys = jnp.where(struck, -jnp.inf, keys).at[places].set(-jnp.inf)
         return keys, kept.plus(take(ids, places), stays), best[-1] > -jnp.inf
 
@@ -95,19 +98,35 @@ def suppress(pool: Pool, keys: Float[Array, " n"], ids: Int[Array, " n"], iou_th
 def _settle(pool: Pool, alive: Bool[Array, " T"], iou_threshold: Array) -> Bool[Array, " T"]:
     """The greedy result for boxes in order: the fixed point of "a box stays if no earlier one that stays hits it".
 
-    Each round fixes at least one more box, so the loop ends. The hits are kept as bits, 32 boxes to a word.
+    Boxes are kept as bits, 32 to a word. A round settles each word given the words before it, and so fixes at least one
+    more word.
     """
-    size, words = len(alive), -(-len(alive) // _WORD)
-    places = indices(words * _WORD)  # Those past the end are earlier than no box.
+    words = -(-len(alive) // _WORD)
+    place, bit = indices(words * _WORD), jnp.arange(_WORD, dtype=jnp.uint32)
+    pool, real = take(pool, place), take(alive, place) & (place < len(alive))
 
     def as_words(flags: Array) -> Array:
-        flags = flags.reshape(_WORD, words, *flags.shape[1:]).astype(jnp.uint32)
-        return (flags << jax.lax.broadcasted_iota(jnp.uint32, flags.shape, 0)).sum(0, jnp.uint32)
+        flags = flags.reshape(words, _WORD, *flags.shape[1:]).astype(jnp.uint32)
+        return (flags << jax.lax.broadcasted_iota(jnp.uint32, flags.shape, 1)).sum(1, jnp.uint32)
 
-    hits = as_words(take(pool, places).suppresses(pool, iou_threshold) & (places[:, None] < indices(size)[None]))
+    hits = as_words(pool.suppresses(pool, iou_threshold) & (place[:, None] < place[None]))
+    own_word = hits.at[place // _WORD, place].get(mode="clip").reshape(words, _WORD)
+
+    def within_words(free: Array) -> Array:
+        stays = as_words(free)
+        for turn in range(1, _WORD):
+            stays &= ~((own_word[:, turn] & stays != 0).astype(jnp.uint32) << turn)
+        return stays
 
     def again(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        stays = alive & ~(hits & as_words(take(state[0], places))[:, None] != 0).any(0)
+        is_earlier = indices(words)[:, None] < place[None] // _WORD
+        stays = within_words(real & ~(is_earlier & (hits & state[0][:, None] != 0)).any(0))
         return stays, (stays != state[0]).any()
 
-    return while_loop(lambda state: state[1], again, (alive, jnp.bool_(True)), data=(hits, alive), steps=8)[0]
+    if words == 1:
+        stays = within_words(real)
+    else:
+        stays = while_loop(
+            lambda state: state[1], again, (as_words(real), jnp.bool_(True)), data=(hits, real), steps=8
+        )[0]
+    return (stays[:, None] >> bit[None] & 1 == 1).ravel()[: len(alive)]

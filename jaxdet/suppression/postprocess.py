@@ -144,7 +144,7 @@ def _select(
         best = masked(best, before.read + indices(width) < cut, -jnp.inf)
         if iou_threshold is None:
             return cursor, kept.plus(ids, best > -jnp.inf)
-        struck = pool_of(kept.ids).suppresses(pool_of(ids), iou_threshold, kept.mask).any(0)
+        struck = pool_of(kept.ids).only(kept.mask).suppresses(pool_of(ids), iou_threshold).any(0) & (kept.found > 0)
         return cursor, suppress(pool_of(ids), masked(best, ~struck, -jnp.inf), ids, iou_threshold, kept)
 
     start = _Cursor(jnp.int32(0), jnp.array(jnp.inf, keys.dtype), jnp.int32(-1), keys.max(1)), Kept.none(slots)

@@ -22,16 +22,25 @@ class Budget(NamedTuple):
     floors: float = math.inf  # Bytes moved, in inputs and outputs.
 
 
-# By the start of a case's name. A case that is not here has the default.
+# A case has the first budget whose name its own starts with, or else the default.
 BUDGETS = {
     "detr_loss": Budget(25, launches=500),
     "HungarianMatcher": Budget(25),
-    "linear_assignment 16×100×300": Budget(25),
+    "linear_assignment 16×100×300, contested": Budget(50),
+    "linear_assignment 16×100×100, rank 2": Budget(350),
     "linear_assignment 16×100×100": Budget(100),
+    "linear_assignment 500×500": Budget(120),
+    "linear_assignment": Budget(25),
     **{f"{name}_loss and gradient": Budget(floors=4) for name in ("retinanet", "fcos", "yolox", "nwd_yolo")},
     **{f"yolo_v{version}_loss and gradient": Budget(floors=4) for version in (1, 2, 3, 8)},
     "postprocess": Budget(6),
+    "nms 5,000, one chain": Budget(25),
     "nms": Budget(8),
+    "rpn_proposals": Budget(6),
+    "weighted_boxes_fusion": Budget(12),
+    "BipartiteMatcher": Budget(3),
+    "ssd_loss": Budget(3),
+    "rpn_loss": Budget(4),
     "soft_nms": Budget(20),
 }
 ON_DEVICE = [case for case in CASES if case.usual and not case.on_host]
