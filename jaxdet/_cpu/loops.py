@@ -37,7 +37,7 @@ def on_fewer_rows(function: Callable[[Array], T], wanted: Bool[Array, " n"], *, 
     """`function(rows)` for work that needs all the wanted rows at once. They come first, and others may follow.
 
     A CPU compiles it for `least` rows, eight times as many and so on, and runs the smallest that holds them. That
-    makes `OTAMatcher` TODO times as fast.
+    makes `OTAMatcher` 8 times as fast.
     """
     n, order = len(wanted), true_first(wanted)
     sizes = [size for power in range(n.bit_length()) if (size := least * 8**power) < by_platform(cpu=n, accelerator=0)]

@@ -10,10 +10,12 @@ import pytest
 import jaxdet as jd
 from jaxdet._arrays.rows import Rows, at_once
 from jaxdet._cpu import chunks
+from jaxdet._cpu.corners import common_part
 from jaxdet._cpu.loops import evenly_shared, on_fewer_rows, one_kernel
 from jaxdet._cpu.narrow import as_bits
 from jaxdet._cpu.selection import argmax, is_largest
-from jaxdet._cpu.series import slant
+from jaxdet._cpu.series import log1p_of_fraction, slant
+from jaxdet._cpu.sums import summed
 
 
 def on_both(function, *inputs):
@@ -122,3 +124,19 @@ def test_in_chunks(n, dtype, monkeypatch):
     kernel = jax.jit(partial(chunks.in_chunks, 4, of_rows))(*inputs)
     for got, wanted in zip(kernel, jax.jit(partial(at_once, of_rows))(*inputs), strict=True):
         np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def test_common_part():
+    a, b = map(tuple, np.float32(np.random.default_rng(0).integers(0, 4, (2, 4, 50))))
+    b[0][0] = b[3][1] = np.nan
+    np.testing.assert_array_equal(*on_both(lambda a, b: common_part(a, b), a, b))
+
+
+def test_log1p_of_fraction():
+    x = np.float32([0, 1e-30, 1e-8, *np.linspace(0, 1, 999)])
+    for result in on_both(log1p_of_fraction, x):
+        np.testing.assert_allclose(result, np.log1p(np.float64(x)), rtol=4e-7)
+
+
+def test_summed():
+    assert on_both(partial(summed, true=jnp.bool_(True)), jnp.arange(5.0)) == [10, 10]
