@@ -46,6 +46,7 @@ nav:
   - Measurements:
       - studies.md
       - performance.md
+      - accelerators.md
   - Reference:
       - api.md
       - contract.md

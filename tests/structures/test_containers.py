@@ -1,6 +1,7 @@
 import dataclasses
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import export
@@ -103,3 +104,17 @@ def test_gather_and_counts():
 def test_a_matcher_says_what_it_lacks():
     with pytest.raises(ValueError, match=r"candidates\.boxes: GridMatcher needs it"):
         jaxdet.GridMatcher()(Candidates(anchors=jaxdet.grid_cells((4, 4), (2, 2))), one_image([A]))
+
+
+def test_an_assignment_gives_one_image():
+    assignment = Assignment.from_index([[1, 0], [0, 2]], [[True, False], [False, True]])
+    assert [targets(assignment[image]) for image in (0, 1)] == [[1, "-"], ["-", 2]]
+
+
+def test_class_scores_of_all_rows_or_some():
+    logits = np.float32(np.arange(6).reshape(3, 2))
+    candidates = Candidates(
+        boxes=np.zeros((3, 4), np.float32), scores=jaxdet.LazyScores(lambda x: x / 10, jnp.array(logits))
+    )
+    np.testing.assert_allclose(candidates.class_scores(jnp.array([1, 0]), None), logits.T[::-1] / 10)
+    np.testing.assert_allclose(candidates.class_scores(jnp.array([1, 0]), None, jnp.array([0, 2])), [0.1, 0.4])

@@ -133,7 +133,7 @@ def test_the_loops_keep_the_contract(name):
 
 def test_a_closed_over_batch_is_refused():
     rng = np.random.default_rng(0)
-    matched = matched_with([[1, -1, 0], [0, 0, -1]], random_truth(rng, 2, 5))
+    matched = matched_with([[1, -1, 0], [0, 0, -1]], random_truth(rng, 2, slots=5))
     for per_row in jnp.ones((2, 5, 3)), jnp.ones((2, 3)):
         with pytest.raises(ValueError, match="close over no batched array"):
             matched.over_positives(lambda target, own=per_row: own[target.index].sum())

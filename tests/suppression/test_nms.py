@@ -54,8 +54,10 @@ def test_a_cap_says_when_it_cut(cap, truncated):
     assert (chosen(kept), kept.mask.shape, kept.truncated) == (list(range(min(cap, 400))), (cap,), truncated)
 
 
-def test_a_long_chain_keeps_every_other_box():
-    assert chosen(jaxdet.nms(row_of_boxes(400, 2), -np.arange(400))) == list(range(0, 400, 2))
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_a_long_chain_keeps_every_other_box(platform):
+    with jaxdet.tuned_for(platform):
+        assert chosen(jaxdet.nms(row_of_boxes(400, 2), -np.arange(400))) == list(range(0, 400, 2))
 
 
 def test_vmap_over_thresholds():
