@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool
 from jaxdet._arrays.batching import mapped, take
 from jaxdet._arrays.loops import for_blocks
 from jaxdet._arrays.numerics import count, indices, masked, true_first
+from jaxdet._arrays.platform import by_platform
 
 T = TypeVar("T")
 
@@ -48,3 +49,24 @@ def map_wanted(function: Callable[..., T], wanted: Bool[Array, " n"], size: int,
     shapes = jax.eval_shape(on_block, indices(1))
     start = jax.tree.map(lambda leaf: jnp.zeros((len(wanted), *leaf.shape[1:]), leaf.dtype), shapes)
     return for_rows(wanted, size, write, start, data=(trees, data))
+
+
+def on_fewer_rows(function: Callable[[Array], T], wanted: Bool[Array, " n"]) -> T:
+    """`function(rows)` for work that needs all the wanted rows at once. They come first, and others may follow.
+
+    It is compiled for a few numbers of rows, and runs the smallest that holds them. An accelerator takes all the images
+    at once, and so goes by the fullest.
+    """
+    n, order, most = len(wanted), true_first(wanted), _most_of_any_lane(count(wanted))
+    sizes = [size for size in by_platform(cpu=(16, 128, 1024), accelerator=(32, 64, 256, 1024)) if size < n]
+    branches = [lambda size=size: function(order[:size]) for size in (*sizes, n)]
+    return jax.lax.switch(sum((most > size).astype(order.dtype) for size in sizes), branches)
+
+
+@jax.custom_batching.custom_vmap
+def _most_of_any_lane(number: Array) -> Array:
+    """Under `vmap`, one number for all lanes. A branch that differed between them would run every arm."""
+    return number
+
+
+_most_of_any_lane.def_vmap(lambda _, __, numbers: (_most_of_any_lane(numbers.max(0, initial=0)), False))

@@ -6,9 +6,8 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
-from jaxtyping import Array, Bool
+from jaxtyping import Array
 
-from jaxdet._arrays.numerics import count, true_first
 from jaxdet._arrays.platform import by_platform
 
 T = TypeVar("T")
@@ -31,18 +30,6 @@ def one_kernel(function: Callable[..., T]) -> Callable[..., T]:
     mesh = jax.sharding.get_abstract_mesh()
     alone = jax.device_count() == 1 or (not mesh.empty and mesh.are_all_axes_manual)
     return by_platform(cpu=hinted if alone else function, accelerator=function)
-
-
-def on_fewer_rows(function: Callable[[Array], T], wanted: Bool[Array, " n"], *, least: int) -> T:
-    """`function(rows)` for work that needs all the wanted rows at once. They come first, and others may follow.
-
-    A CPU compiles it for `least` rows, eight times as many and so on, and runs the smallest that holds them. That
-    makes `OTAMatcher` 8 times as fast.
-    """
-    n, order = len(wanted), true_first(wanted)
-    sizes = [size for power in range(n.bit_length()) if (size := least * 8**power) < by_platform(cpu=n, accelerator=0)]
-    branches = [lambda size=size: function(order[:size]) for size in (*sizes, n)]
-    return jax.lax.switch(sum((count(wanted) > size).astype(order.dtype) for size in sizes), branches)
 
 
 def evenly_shared(rows: Array) -> Array:

@@ -18,7 +18,7 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import count, exact_divide, indices, is_label, masked, safe_divide
 from jaxdet._arrays.ranking import top_k
 from jaxdet._arrays.record import Record
-from jaxdet._cpu.loops import on_fewer_rows
+from jaxdet._arrays.sparse import on_fewer_rows
 from jaxdet._cpu.selection import argmax
 from jaxdet.boxes.geometry import centres, holds
 from jaxdet.boxes.overlap import iou
@@ -126,7 +126,7 @@ class OTAMatcher(Record):
         index, cost, supply = offers(offer, candidates, truth, reads=_region_size(self, candidates))
         reached = jnp.zeros_like(candidates.usable).at[index].max(masked(cost < jnp.inf, truth.learnable))
         column = jnp.cumsum(reached.astype(jnp.int32), dtype=jnp.int32) - 1
-        slot = on_fewer_rows(transport, truth.learnable, least=16)
+        slot = on_fewer_rows(transport, truth.learnable)
         return conclude(slot, slot >= 0, candidates, truth)
 
 

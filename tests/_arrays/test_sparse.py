@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 import jaxdet as jd
 from jaxdet._arrays.platform import scheduled
 from jaxdet._arrays.ranking import top_k
-from jaxdet._arrays.sparse import map_wanted
-from jaxdet._cpu.loops import on_fewer_rows
+from jaxdet._arrays.sparse import map_wanted, on_fewer_rows
 from tests.helpers import close, random_boxes
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -33,10 +32,17 @@ def test_only_wanted_rows_are_replaced(seed, share):
     np.testing.assert_array_equal(doubled(values, wanted), np.where(wanted, 2 * values, 0))
 
 
-@pytest.mark.parametrize(("real", "rows"), [(0, 2), (2, 2), (3, 16), (16, 16), (17, 20)])
-def test_the_fewest_rows_that_hold_the_wanted_ones_are_used(real, rows):
-    with jd.tuned_for("cpu"):
-        assert on_fewer_rows(lambda chosen: jnp.int32(len(chosen)), np.arange(20)[::-1] < real, least=2) == rows
+@pytest.mark.parametrize(
+    ("platform", "real", "rows"),
+    [("cpu", [0, 16], 16), ("cpu", [17], 128), ("gpu", [3, 32], 32), ("gpu", [65, 0], 200)],
+)
+def test_the_fewest_rows_that_hold_the_wanted_ones_are_used(platform, real, rows):
+    def first_and_count(wanted):
+        return on_fewer_rows(lambda chosen: (chosen[0], jnp.int32(len(chosen))), wanted)
+
+    with jd.tuned_for(platform):
+        first, used = jax.vmap(first_and_count)(np.arange(200)[::-1] < np.array(real)[:, None])
+    assert (first.tolist(), used.tolist()) == ([-count % 200 for count in real], [rows] * len(real))
 
 
 def crowded_scene():

@@ -11,7 +11,7 @@ import jaxdet as jd
 from jaxdet._arrays.rows import Rows, at_once
 from jaxdet._cpu import chunks
 from jaxdet._cpu.corners import common_part
-from jaxdet._cpu.loops import evenly_shared, on_fewer_rows, one_kernel
+from jaxdet._cpu.loops import evenly_shared, one_kernel
 from jaxdet._cpu.narrow import as_bits
 from jaxdet._cpu.selection import argmax, is_largest
 from jaxdet._cpu.series import log1p_of_fraction, slant
@@ -74,19 +74,6 @@ def test_evenly_shared(n):
     kernel, plain = on_both(evenly_shared, np.arange(1.0, 2 * n + 1).reshape(n, 2))
     assert len(kernel) % 240 == 0
     np.testing.assert_array_equal(kernel, np.pad(plain, [(0, len(kernel) - n), (0, 0)]))
-
-
-def test_on_fewer_rows():
-    def ranked(wanted, count):
-        def place_of_each(rows):
-            return jnp.zeros(20, jnp.int32).at[rows].add(jnp.arange(1, len(rows) + 1) * (jnp.arange(len(rows)) < count))
-
-        return on_fewer_rows(place_of_each, wanted, least=2)
-
-    for count in 0, 2, 3, 16, 17, 20:
-        wanted = np.random.default_rng(count).permutation(20) < count
-        for result in on_both(ranked, wanted, count):
-            np.testing.assert_array_equal(result, wanted.cumsum() * wanted)
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the mark is for the CPU's compiler")
