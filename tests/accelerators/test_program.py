@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import pytest
 
+from experiments.benchmarks.counts import trips
 from experiments.benchmarks.counts.peers import count_pytorch
 from experiments.benchmarks.counts.program import steps
-from experiments.benchmarks.counts.trips import mean_trips
 
 PROGRAM = """
 %sliced (p: f32[100]) -> f32[10] {
@@ -45,9 +45,11 @@ def test_a_program_is_counted():
     assert max(step.sorted for step in done) == 50
 
 
-def test_trips_are_those_of_the_slowest_image():
+@pytest.mark.parametrize("memory", [-1, 1 << 20])
+def test_trips_are_those_of_the_slowest_image(monkeypatch, memory):
+    monkeypatch.setattr(trips, "_MEMORY", memory)
     halved = jax.vmap(lambda start: jax.lax.while_loop(lambda x: x > 1, lambda x: x / 2, start))
-    assert list(mean_trips(halved, jnp.array([2.0, 16.0])).values()) == [4]
+    assert list(trips.mean_trips(halved, jnp.array([2.0, 16.0, 4.0])).values()) == [4]
 
 
 @pytest.mark.peer

@@ -14,6 +14,7 @@ import jax
 import jaxdet
 
 NAME = r"loop_at_\d+"
+_MEMORY = 3 << 30
 _PACKAGE = str(Path(jaxdet.__file__).parent)
 
 
@@ -41,10 +42,27 @@ def named_loops(note: Callable[[str, str], None] | None = None) -> Iterator[None
 
 
 def mean_trips(function: Callable[..., Any], *inputs: Any) -> dict[str, float]:
-    """For each loop's name, its trips each time that it runs."""
+    """For each loop's name, its trips each time that it runs.
+
+    A CPU stores arrays that an accelerator only reduces. Where those would be too large, it takes the images in turn,
+    and a loop has the trips of the slowest.
+    """
     events: list[tuple[str, str]] = []
+    trips: dict[str, float] = {}
     with named_loops(lambda *event: events.append(event)), jaxdet.tuned_for("gpu"):
-        jax.block_until_ready(jax.jit(lambda *inputs: function(*inputs))(*inputs))
-        jax.effects_barrier()
-    counts = Counter(events)
-    return {name: counts[name, "trip"] / counts[name, "start"] for name, _ in counts}
+        program = jax.jit(lambda *inputs: function(*inputs))
+        fits = program.lower(*inputs).compile().memory_analysis().temp_size_in_bytes <= _MEMORY
+        for part in [inputs] if fits else _each_image(inputs):
+            jax.block_until_ready(program(*part))
+            jax.effects_barrier()
+            counts = Counter(events)
+            events.clear()
+            trips |= {name: max(counts[name, "trip"] / counts[name, "start"], trips.get(name, 0)) for name, _ in counts}
+    return trips
+
+
+def _each_image(inputs: Any) -> Iterator[Any]:
+    """Batches of one. An array is batched if its first axis is as long as the first array's."""
+    images = len(jax.tree.leaves(inputs)[0])
+    for image in range(images):
+        yield jax.tree.map(lambda leaf, at=image: leaf[at : at + 1] if leaf.shape[:1] == (images,) else leaf, inputs)
