@@ -1,6 +1,7 @@
 """A function of every row of a large array, a cacheful of rows at a time. Its plain twin is `rows.at_once`."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +9,8 @@ from jaxtyping import Array
 
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.loops import varying_as
-from jaxdet._arrays.platform import tuned_for
-from jaxdet._arrays.rows import Arrays, Rows
+from jaxdet._arrays.platform import by_platform, scheduled, tuned_for
+from jaxdet._arrays.rows import Arrays, RowFunction, Rows, at_once, every_row, run_rows
 from jaxdet._cpu.narrow import as_bits
 
 _CHUNK = 1 << 18  # Numbers.
@@ -55,3 +56,17 @@ def in_chunks(width: int, of_rows: Callable[..., Arrays], rows: Rows, more: Arra
         start = [jnp.zeros((images, n, *own.shape[1:]), own.dtype) for own in blank], blank
         end = jax.lax.fori_loop(jnp.int32(0), steps, advance, varying_as(start, rows))
     return restored_results(written(end, steps - 1))
+
+
+def each_row(function: Callable[..., Array], table: Array, *numbers: Array) -> Array:
+    """`function(row, *numbers)` for each row of a `[..., N, K]` table, with numbers that broadcast to `[..., N]`."""
+
+    @scheduled
+    def schedule(function: RowFunction, rows: Rows) -> Arrays:
+        is_large = rows.chosen.shape[1] * function.width > _CHUNK
+        chunked: Callable[..., Arrays] = partial(in_chunks, function.width)
+        return every_row(function, rows, by_platform(cpu=chunked if is_large else at_once, accelerator=at_once))
+
+    shape = jnp.broadcast_shapes(table.shape[:-1], *map(jnp.shape, numbers))
+    per_row = jnp.broadcast_to(table, (*shape, table.shape[-1])), *(jnp.broadcast_to(own, shape) for own in numbers)
+    return run_rows(schedule, lambda row, _: function(*row), jnp.ones(shape, bool), per_row)

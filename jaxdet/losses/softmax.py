@@ -8,6 +8,7 @@ from jaxdet._arrays.annotations import Uncast
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import at_least_float32, is_label, masked, nan_where
+from jaxdet._cpu.chunks import each_row
 from jaxdet.losses.elementwise import Targets, Values
 
 Columns = Uncast[Float[Array, "*#batch columns"]]
@@ -24,7 +25,10 @@ def softmax_loss(logits: Columns, labels: int | Int[Array, " *#batch"], quality:
     1.5
     """
     last, quality = jnp.int32(logits.shape[-1] - 1), jax.lax.stop_gradient(jnp.asarray(quality))
-    losses = per_image(_against_two, logits.ndim - 1, logits, labels, last, quality)
+    if logits.dtype == jnp.bfloat16 and logits.ndim > 2:  # A CPU would widen the whole array first.
+        losses = each_row(lambda *row: _against_two(*row[:2], last, row[2]), logits, labels, quality)
+    else:
+        losses = per_image(_against_two, logits.ndim - 1, logits, labels, last, quality)
     return losses + nan_where((labels < 0) | (labels > last), losses.dtype)
 
 

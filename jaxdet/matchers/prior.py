@@ -55,7 +55,7 @@ class PriorMatcher(Record):
         grids, strides, own = candidates.need("anchors.grid_sizes", self), candidates.need("anchors.strides", self), []
         for grid, level in zip(grids, candidates.need("anchors", self).levels(), strict=True):
             priors = (level.stop - level.start) // max(grid[0] * grid[1], 1)
-            cell = cell_of(one.boxes, strides[level.start] * jnp.array(grid, strides.dtype), grid)
+            cell = cell_of(one.boxes, take(strides, jnp.int32(level.start)) * jnp.array(grid, strides.dtype), grid)
             own.append(level.start + cell * priors + indices(priors))
         return jnp.concatenate(own)
 

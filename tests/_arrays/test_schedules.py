@@ -62,7 +62,9 @@ def test_an_export_gets_the_schedule_of_its_platform(name):
 def large_inputs():
     """Every matcher and loss on its family's whole grid, and a size of each of the rest."""
     by_name = {case.name: case for case in CASES}
-    draws = {case.name: partial(case.draw, load=CROWDED) for case in CASES if "candidates" in case.growth}
+    draws = {
+        case.name: partial(case.draw, load=CROWDED) for case in CASES if {"candidates", "objects"} <= set(case.growth)
+    }
     draws |= {name: by_name[name].draw for name in UNSWEPT}
     return [pytest.param(by_name[name].ours, draw, id=name) for name, draw in draws.items()]
 

@@ -127,3 +127,14 @@ def test_log1p_of_fraction():
 
 def test_summed():
     assert on_both(partial(summed, true=jnp.bool_(True)), jnp.arange(5.0)) == [10, 10]
+
+
+def test_a_bfloat16_softmax_in_chunks(monkeypatch):
+    monkeypatch.setattr(chunks, "_CHUNK", 64)
+    rng = np.random.default_rng(0)
+    logits, labels = jnp.asarray(rng.normal(size=(2, 37, 5)), jnp.bfloat16), rng.integers(5, size=37)
+    total = jax.value_and_grad(lambda logits: (jd.softmax_loss(logits, labels, 0.75) ** 2).sum())
+    value, slopes = total(logits.astype(jnp.float32))
+    for result in on_both(total, logits):
+        np.testing.assert_allclose(result[0], value, rtol=1e-5)
+        np.testing.assert_allclose(np.float32(result[1]), slopes, atol=2**-7 * abs(slopes).max())
