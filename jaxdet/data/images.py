@@ -122,7 +122,7 @@ def _opened(path: Path) -> Iterator[Any]:
     with reading(path, pillow().DecompressionBombError, *_DAMAGE), path.open("rb") as file:
         try:
             image = pillow().open(file)
-        except pillow().UnidentifiedImageError:
+        except (pillow().UnidentifiedImageError, ImportError):  # Ultralytics patches `open` to try a plugin next.
             raise ValueError("is not a picture that Pillow can open") from None
         with image:
             if image.format in _NO_PIXELS:

@@ -24,11 +24,15 @@ def softmax_loss(logits: Columns, labels: int | Int[Array, " *#batch"], quality:
     >>> float(jaxdet.softmax_loss(jnp.log(jnp.array([0.25, 0.25, 0.5])), 0, quality=0.5) / jnp.log(2))
     1.5
     """
-    last, quality = jnp.int32(logits.shape[-1] - 1), jax.lax.stop_gradient(jnp.asarray(quality))
+    last, labels, quality = logits.shape[-1] - 1, jnp.asarray(labels), jax.lax.stop_gradient(jnp.asarray(quality))
+
+    def of_row(logits: Array, label: Array, quality: Array) -> Array:
+        return _against_two(logits, label, jnp.int32(last), quality)
+
     if logits.dtype == jnp.bfloat16 and logits.ndim > 2:  # A CPU would widen the whole array first.
-        losses = each_row(lambda *row: _against_two(*row[:2], last, row[2]), logits, labels, quality)
+        losses = each_row(of_row, logits, labels, quality)
     else:
-        losses = per_image(_against_two, logits.ndim - 1, logits, labels, last, quality)
+        losses = per_image(of_row, logits.ndim - 1, logits, labels, quality)
     return losses + nan_where((labels < 0) | (labels > last), losses.dtype)
 
 
