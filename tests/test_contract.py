@@ -33,7 +33,6 @@ ALWAYS = {
     "linear_assignment",
     "TaskAlignedMatcher",
     "yolo_v1_loss",
-    "retinanet_loss",
     "random_flip",
 }
 

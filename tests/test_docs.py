@@ -25,6 +25,7 @@ from tests.voc_folders import write_voc
 ROOT = Path(__file__).parent.parent
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SLOW = {"detectors.md", "devices.md", "extending.md"}
 
 
 def blocks(page, language):
@@ -35,9 +36,9 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    return pytest.mark.parametrize(
-        "page", [page for page in PAGES if blocks(page, language)], ids=lambda path: path.name
-    )
+    pages = [page for page in PAGES if blocks(page, language)]
+    cases = [pytest.param(page, id=page.name, marks=[pytest.mark.thorough] * (page.name in SLOW)) for page in pages]
+    return pytest.mark.parametrize("page", cases)
 
 
 @pages_with("python")
