@@ -48,8 +48,11 @@ def test_a_program_is_counted():
 @pytest.mark.parametrize("memory", [-1, 1 << 20])
 def test_trips_are_those_of_the_slowest_image(monkeypatch, memory):
     monkeypatch.setattr(trips, "_MEMORY", memory)
-    halved = jax.vmap(lambda start: jax.lax.while_loop(lambda x: x > 1, lambda x: x / 2, start))
-    assert list(trips.mean_trips(halved, jnp.array([2.0, 16.0, 4.0])).values()) == [4]
+    halved = jax.vmap(
+        lambda shared, own: jax.lax.while_loop(lambda x: x > shared.sum(), lambda x: x / 2, own[0]), (None, 0)
+    )
+    shared, starts = jnp.full((8, 1), 1 / 8), jnp.array([[2.0], [16.0], [4.0]])
+    assert list(trips.mean_trips(halved, shared, starts).values()) == [4]
 
 
 @pytest.mark.peer

@@ -62,7 +62,7 @@ def mean_trips(function: Callable[..., Any], *inputs: Any) -> dict[str, float]:
 
 
 def _each_image(inputs: Any) -> Iterator[Any]:
-    """Batches of one. An array is batched if its first axis is as long as the first array's."""
-    images = len(jax.tree.leaves(inputs)[0])
+    """Batches of one. The batch is the shortest first axis of any matrix, since anchors are many and have no batch."""
+    images = min(len(leaf) for leaf in jax.tree.leaves(inputs) if leaf.ndim > 1)
     for image in range(images):
         yield jax.tree.map(lambda leaf, at=image: leaf[at : at + 1] if leaf.shape[:1] == (images,) else leaf, inputs)
