@@ -1,4 +1,4 @@
-"""Run the device tests and the benchmark on this machine's accelerator, within a time limit, and write JSON.
+"""Run the device tests and the benchmark's main cases on this machine's accelerator, within a time limit, and write JSON.
 
 It installs nothing and runs from the checkout. Peers that are absent are named and passed over.
 """
@@ -28,6 +28,15 @@ TESTS = [
     "detectors",
     "test_samplers.py",
     "test_contract.py",
+]
+CASES = [
+    "_loss and gradient",
+    "nms ",
+    "postprocess 16",
+    "linear_assignment 16×100×300",
+    "MaxIoUMatcher",
+    "TaskAlignedMatcher",
+    "roi_align",
 ]
 
 
@@ -62,7 +71,7 @@ def main() -> int:
         selection = [f"--junitxml={tests}", *(f"tests/{name}" for name in TESTS)]
         result = {"tests": {"status": run(["pytest", "-q", *selection], 0.45 * options.seconds), **outcomes(tests)}}
         left = options.seconds - (time.monotonic() - start)
-        status = run(["experiments.benchmarks", "--brief", "--seconds", "1", "--json", str(figures)], left)
+        status = run(["experiments.benchmarks", "--brief", "--json", str(figures), *CASES], left)
         result["benchmark"] = {"status": status, **(json.loads(figures.read_text()) if figures.exists() else {})}
     options.json.write_text(json.dumps(result, indent=1) + "\n")
     return int(any(part["status"] != 0 for part in result.values()))

@@ -26,7 +26,8 @@ Bid = Callable[[Candidates, GroundTruth], tuple[Array, Array]]
 """From one image's candidates and one object to a flag and a priority for each candidate."""
 
 # Object-candidate pairs that an accelerator takes at once: where they may be stored, and where they are only reduced.
-_STORED_PAIRS, _FUSED_PAIRS = 1 << 21, 1 << 25
+# The second is about the least work that is worth a wait, so that a loop skips the padding where anchors are many.
+_STORED_PAIRS, _FUSED_PAIRS = 1 << 21, 1 << 22
 _OFFERS_AT_ONCE, _FEW_PAIRS = 512, 1 << 16
 _DROPPED: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 

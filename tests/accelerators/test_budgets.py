@@ -41,7 +41,8 @@ BUDGETS = {
     "weighted_boxes_fusion": Budget(12),
     "BipartiteMatcher": Budget(3),
     "ssd_loss": Budget(3),
-    "rpn_loss": Budget(4),
+    "MaxIoUMatcher": Budget(3),
+    "rpn_loss": Budget(7),
     "soft_nms": Budget(20),
 }
 ON_DEVICE = [case for case in CASES if case.usual and not case.on_host]
