@@ -1,4 +1,4 @@
-"""Run the device tests and the benchmark's main cases on this machine's accelerator, within a time limit, and write JSON.
+"""Run the device tests and the benchmark's main cases on this machine's accelerator, within a time limit.
 
 It installs nothing and runs from the checkout. Peers that are absent are named and passed over.
 """
