@@ -62,12 +62,12 @@ class DeltaCoder(Record):
         """The deltas that decode to `boxes`."""
         (x, y), (ax, ay, aw, ah) = centres(boxes), _frame(anchors)
         deltas = (x - ax) / aw + self.offset, (y - ay) / ah + self.offset, *_log_scales(boxes, aw, ah)
-        return jnp.stack([delta * weight for delta, weight in zip(deltas, self.weights, strict=True)], -1)
+        return jnp.stack([delta * self.weights[axis] for axis, delta in enumerate(deltas)], -1)
 
     @_coding
     def decode(self, deltas: Rows, anchors: AnyAnchors) -> Rows:
         """The boxes that `deltas` stand for."""
-        dx, dy, dw, dh = (delta / weight for delta, weight in zip(corners(deltas), self.weights, strict=True))
+        dx, dy, dw, dh = (delta / self.weights[axis] for axis, delta in enumerate(corners(deltas)))
         ax, ay, aw, ah = _frame(anchors)
         return from_centres(
             ax + (dx - self.offset) * aw,

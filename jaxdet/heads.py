@@ -1,7 +1,7 @@
 """From the arrays that a network gives to those that a loss takes."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,6 @@ from jaxtyping import Array, Num
 
 from jaxdet._arrays.batching import regrouped
 from jaxdet.structures.candidates import Anchors
-
-T = TypeVar("T")
 
 
 def flatten_levels(
@@ -43,7 +41,7 @@ def flatten_levels(
     return jnp.concatenate(rows, axis=-2)
 
 
-def stack_layers(last: T, earlier: Any) -> T:
+def stack_layers[T](last: T, earlier: Any) -> T:
     """A decoder's layers along a new first batch axis, so that one call matches them all. `Loss.by_layer` undoes it.
 
     Args:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,8 @@ from jaxdet._arrays.closures import opened
 from jaxdet._arrays.loops import varying_as
 from jaxdet._arrays.platform import by_platform, scheduled
 
-T = TypeVar("T")
 
-
-def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = False) -> T:
+def per_image[T](function: Callable[..., T], rank: int, *trees: Any, loops: bool = False) -> T:
     """Map `function` over the first `rank` axes of every array in `trees`.
 
     Axes of size 1, and scalars, are shared between images without being copied.
@@ -32,7 +30,7 @@ def per_image(function: Callable[..., T], rank: int, *trees: Any, loops: bool = 
     return per_device(partial(_scheduled_call, over_batch) if loops else over_batch, rank, *trees)
 
 
-def per_device(function: Callable[..., T], rank: int, *trees: Any) -> T:
+def per_device[T](function: Callable[..., T], rank: int, *trees: Any) -> T:
     """`function(*trees)`, whose results have the same `rank` batch axes.
 
     Where a batch axis is split over explicit mesh axes, each device runs its own images and nothing crosses devices.
@@ -65,7 +63,7 @@ def per_device(function: Callable[..., T], rank: int, *trees: Any) -> T:
         return on_each(*jax.reshard((captured, leaves), specs))
 
 
-def mapped(function: Callable[..., T], rank: int, *trees: Any, loops: bool = False) -> T:
+def mapped[T](function: Callable[..., T], rank: int, *trees: Any, loops: bool = False) -> T:
     """`per_image`, for a caller that is on one device already and, if it `loops`, is `scheduled`."""
     if rank == 0:
         return function(*trees)
@@ -87,7 +85,7 @@ def regrouped(array: Array, axes: int, *shape: int) -> Array:
     return per_image(lambda one: one.reshape(shape), array.ndim - axes, array)
 
 
-def take(tree: T, index: Array) -> T:
+def take[T](tree: T, index: Array) -> T:
     """Rows `index` of every array in one image's `tree`. The index is clipped, and no rows at all give zeros."""
 
     def rows(leaf: Array) -> Array:
@@ -99,7 +97,7 @@ def take(tree: T, index: Array) -> T:
 
 
 @scheduled
-def _scheduled_call(function: Callable[..., T], *trees: Any) -> T:
+def _scheduled_call[T](function: Callable[..., T], *trees: Any) -> T:
     return varying_as(function(*trees), trees)
 
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -14,14 +14,13 @@ from jaxdet._arrays.checks import conform
 from jaxdet._arrays.code import Code, Programs, fingerprint, is_code
 from jaxdet._arrays.record import as_tuples, with_float_weights
 
-F = TypeVar("F", bound=Callable[..., Any])
 Refine = Callable[[dict[str, Any]], dict[str, Any]]
 
 _TRACEABLE = (jax.Array, np.ndarray, np.generic, float)
 _CODE: ContextVar[dict[str, "_Untraced"]] = ContextVar("code")  # It goes round jit, whose cache would keep it alive.
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Jit a function, and hold its arguments to their annotations.
 
     | Annotation | The argument is |
@@ -54,7 +53,7 @@ def compiled(function: F) -> F:
     return compiled_with(lambda _: {})(function)
 
 
-def compiled_with(refine: Refine) -> Callable[[F], F]:
+def compiled_with[F: Callable[..., Any]](refine: Refine) -> Callable[[F], F]:
     """`compiled`, where one argument decides the shape of another: `refine` gives the annotations that then hold."""
 
     def decorate(function: F) -> F:

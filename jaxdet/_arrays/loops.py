@@ -1,7 +1,7 @@
 """Data-dependent loops that also type-check inside a caller's `shard_map`."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,8 @@ from jaxtyping import Array
 
 from jaxdet._arrays.platform import by_platform
 
-T = TypeVar("T")
 
-
-def varying_as(tree: T, data: Any) -> T:
+def varying_as[T](tree: T, data: Any) -> T:
     """`tree` unchanged, but varying from device to device wherever any of `data` does."""
     manual = jax.sharding.get_abstract_mesh().manual_axes
     if not manual:
@@ -26,7 +24,7 @@ def varying_over(array: Array) -> frozenset[str]:
     return jax.typeof(array).manual_axis_type.varying
 
 
-def while_loop(condition: Callable[[T], Array], body: Callable[[T], T], start: T, *, data: Any, steps: int = 1) -> T:
+def while_loop[T](condition: Callable[[T], Array], body: Callable[[T], T], start: T, *, data: Any, steps: int = 1) -> T:
     """`lax.while_loop` from a `start` that may hold constants. `data` is what the body reads.
 
     Each test of the condition makes the host wait for an accelerator, so that takes so many `steps` between tests.
@@ -43,7 +41,7 @@ def while_loop(condition: Callable[[T], Array], body: Callable[[T], T], start: T
     return jax.lax.while_loop(condition, trip, varying_as(start, data))
 
 
-def for_blocks(count: Array | int, size: int, body: Callable[[Array, T], T], start: T, *, data: Any) -> T:
+def for_blocks[T](count: Array | int, size: int, body: Callable[[Array, T], T], start: T, *, data: Any) -> T:
     """Fold `body(offset, state)` over the offsets 0, `size`, 2·`size`... that lie under `count`."""
     return while_loop(
         lambda state: state[0] < count,

@@ -3,12 +3,10 @@
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Literal, TypeVar, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 import jax
 
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 Platform = Literal["cpu", "gpu", "cuda", "rocm", "tpu"]
 
 _target = jax.make_user_context(None)  # Part of the key of jit's cache.
@@ -25,7 +23,7 @@ def tuned_for(platform: Platform) -> AbstractContextManager[None]:
     return _target("cpu" if platform == "cpu" else "gpu")
 
 
-def scheduled(function: F) -> F:
+def scheduled[F: Callable[..., Any]](function: F) -> F:
     """Let `function` use `by_platform`. It is traced for both schedules, and compiling keeps the one that applies."""
 
     @functools.wraps(function)
@@ -41,7 +39,7 @@ def scheduled(function: F) -> F:
     return cast(F, on_either)
 
 
-def by_platform(*, cpu: T, accelerator: T) -> T:
+def by_platform[T](*, cpu: T, accelerator: T) -> T:
     """Pick a size of work. A CPU wants blocks that fit its cache; an accelerator pays for every trip of a loop."""
     assert _target.value, "by_platform belongs inside a `scheduled` function"
     return cpu if _target.value == "cpu" else accelerator

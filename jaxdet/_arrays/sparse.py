@@ -1,7 +1,7 @@
 """Work on the few rows that matter, at a cost that follows their number. None of it has a gradient."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,10 @@ from jaxdet._arrays.loops import for_blocks
 from jaxdet._arrays.numerics import count, indices, masked, true_first
 from jaxdet._arrays.platform import by_platform
 
-T = TypeVar("T")
 
-
-def for_rows(wanted: Bool[Array, " n"], size: int, body: Callable[[Array, Array, T], T], start: T, *, data: Any) -> T:
+def for_rows[T](
+    wanted: Bool[Array, " n"], size: int, body: Callable[[Array, Array, T], T], start: T, *, data: Any
+) -> T:
     """Fold `body(rows, real, state)` over the wanted rows' numbers, `size` at a time and from the last block on.
 
     `real` is false for the rows that only fill up a block. Where one block holds every row, there is no loop. `data`
@@ -34,7 +34,7 @@ def for_rows(wanted: Bool[Array, " n"], size: int, body: Callable[[Array, Array,
     return for_blocks(found, size, next_block, start, data=(wanted, data))
 
 
-def map_wanted(function: Callable[..., T], wanted: Bool[Array, " n"], size: int, *trees: Any, data: Any) -> T:
+def map_wanted[T](function: Callable[..., T], wanted: Bool[Array, " n"], size: int, *trees: Any, data: Any) -> T:
     """`function` of each wanted row of `trees`, `size` at a time, and zeros for the others."""
 
     def on_block(rows: Array) -> T:
@@ -51,7 +51,7 @@ def map_wanted(function: Callable[..., T], wanted: Bool[Array, " n"], size: int,
     return for_rows(wanted, size, write, start, data=(trees, data))
 
 
-def on_fewer_rows(function: Callable[[Array], T], wanted: Bool[Array, " n"]) -> T:
+def on_fewer_rows[T](function: Callable[[Array], T], wanted: Bool[Array, " n"]) -> T:
     """`function(rows)` for work that needs all the wanted rows at once. They come first, and others may follow.
 
     It is compiled for a few numbers of rows, and runs the smallest that holds them. An accelerator takes all the images

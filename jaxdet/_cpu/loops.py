@@ -1,7 +1,6 @@
 """Loops as a CPU likes them."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +9,10 @@ from jaxtyping import Array
 
 from jaxdet._arrays.platform import by_platform
 
-T = TypeVar("T")
-
 _EVENLY_SHARED = 240
 
 
-def one_kernel(function: Callable[..., T]) -> Callable[..., T]:
+def one_kernel[T](function: Callable[..., T]) -> Callable[..., T]:
     """`function`, whose loop of many tiny steps a CPU compiles into one kernel and does not dispatch step by step.
 
     It makes `linear_assignment` 6 times as fast, and `roi_pool` 3 times. The mark is the undocumented one that XLA

@@ -1,17 +1,15 @@
 """bfloat16 on a CPU, which widens a whole array in order to read or write any part of it."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxdet._arrays.platform import by_platform
 
-T = TypeVar("T")
 
-
-def as_bits(tree: T) -> tuple[T, Callable[[Any], Any]]:
+def as_bits[T](tree: T) -> tuple[T, Callable[[Any], Any]]:
     """`tree` with its bfloat16 arrays viewed as integers on a CPU, and the way back for a like tree of their parts.
 
     It saves a float32 copy of the logits, and makes RetinaNet's bfloat16 loss and gradient 10 times as fast.

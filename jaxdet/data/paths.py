@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Generic, TypeVar
 
 from jaxdet.data.images import has_picture_suffix
 
-T = TypeVar("T")
 Parts = tuple[str, ...]
 
 PICTURE_FOLDERS = "jpegimages", "images", "image", "imgs", "img", "data"
@@ -42,7 +40,7 @@ def telling(folders: Iterable[str]) -> Parts:
     return tuple(name for name in folders if name.lower() not in _SIDES)
 
 
-class Tails(Generic[T]):
+class Tails[T]:
     """Things that are known by the ends of their paths."""
 
     def __init__(self, items: Iterable[tuple[Parts, T]]) -> None:

@@ -1,7 +1,7 @@
 """Which candidate learns from which object."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +22,6 @@ from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Selection
 from jaxdet.structures.indexing import ByImage
 from jaxdet.structures.truth import GroundTruth
-
-T = TypeVar("T")
 
 
 class Coverage(Record, ByImage):
@@ -112,7 +110,7 @@ class Assignment(Record, ByImage):
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> "Assignment":
         return self
 
-    def gather(self, per_object: T) -> T:
+    def gather[T](self, per_object: T) -> T:
         """Each candidate's own row of every array in a pytree: `[..., M, *rest]` becomes `[..., N, *rest]`.
 
         Rows off the positives are zero, so padding never leaks. The arrays have this assignment's batch axes, of
@@ -173,7 +171,7 @@ def over_objects(operation: str, values: Array, assignment: Assignment, truth: G
     return per_image(one_image, values.ndim - 1, values, assignment.index, assignment.positive, truth.mask)
 
 
-def match_images(
+def match_images[T](
     one_image: Callable[..., T], candidates: Candidates, truth: GroundTruth, *others: Any, loops: bool = True
 ) -> T:
     """Run a matcher written for one image over the batch, as `per_image` does. No gradient passes through it."""
@@ -209,7 +207,7 @@ def _mostly_inside(candidates: Candidates, crowd: GroundTruth) -> tuple[Array, A
 
 
 @compiled
-def _gather(assignment: Assignment, per_object: T) -> T:
+def _gather[T](assignment: Assignment, per_object: T) -> T:
     batch = assignment.index.shape[:-1]
     for shape in map(np.shape, jax.tree.leaves(per_object)):
         if len(shape) <= len(batch) or any(a != b and 1 not in (a, b) for a, b in zip(shape, batch, strict=False)):

@@ -5,7 +5,7 @@ An object bids either for every candidate (`highest_bids`), or for a few (`offer
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,6 @@ from jaxdet._cpu.selection import argmax
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
 
-T = TypeVar("T")
 Bid = Callable[[Candidates, GroundTruth], tuple[Array, Array]]
 """From one image's candidates and one object to a flag and a priority for each candidate."""
 
@@ -92,7 +91,7 @@ def highest_overlaps(
     return Winners(slot[:n], priority[:n], flagged[:n], favourite)
 
 
-def offers(offer: Callable[[GroundTruth], T], candidates: Candidates, truth: GroundTruth, *, reads: int) -> T:
+def offers[T](offer: Callable[[GroundTruth], T], candidates: Candidates, truth: GroundTruth, *, reads: int) -> T:
     """What each learnable object's `offer` gives, and zeros for other slots. An offer `reads` so many candidates."""
     reads = max(reads, 1)
     size = by_platform(cpu=min(max(_OFFERS_AT_ONCE // reads, 1), 8), accelerator=objects_at_once(reads))

@@ -3,7 +3,7 @@
 import dataclasses
 import io
 from collections.abc import Sequence
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +16,6 @@ from jaxdet.metrics.voc import Voc
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 
-T = TypeVar("T", bound=Table)
 _NO_ID = -1
 
 
@@ -107,7 +106,7 @@ class Accumulator:
         _, first, number = np.unique(ids, return_index=True, return_inverse=True)
         is_first = first[number] == np.arange(len(ids))
 
-        def once(table: T) -> T:
+        def once[T: Table](table: T) -> T:
             table = table[np.flatnonzero(is_first[table.image])]
             return dataclasses.replace(table, image=number[table.image])
 
@@ -119,7 +118,7 @@ class Accumulator:
         ids, found, objects = zip(_Part(np.zeros(0, np.int64), *nothing), *self._parts, strict=True)
         offsets = np.cumsum([0, *map(len, ids)])
 
-        def joined(parts: Sequence[T]) -> T:
+        def joined[T: Table](parts: Sequence[T]) -> T:
             return parts[0].joined(
                 [dataclasses.replace(p, image=p.image + by) for p, by in zip(parts, offsets, strict=False)]
             )

@@ -62,7 +62,7 @@ def intersection(a: NDArray, b: NDArray, margin: float = 0) -> NDArray:
     return np.maximum(width, 0) * np.maximum(height, 0)
 
 
-def share(part: NDArray, whole: NDArray) -> NDArray:
+def share(part: NDArray, whole: NDArray | np.integer) -> NDArray:
     """`part / whole`, and 0 where there is no part."""
     return np.divide(part, whole, out=np.zeros(part.shape), where=part > 0)
 

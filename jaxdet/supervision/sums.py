@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,6 @@ from jaxdet._arrays.platform import by_platform, scheduled, tuned_for
 from jaxdet._arrays.rows import Arrays, RowFunction, Rows, all_rows, at_once, chosen_rows, every_row
 from jaxdet._cpu.chunks import in_chunks
 from jaxdet._cpu.narrow import as_bits
-
-T = TypeVar("T")
 
 _WORD = 32
 _SMALL_IMAGE, _SMALL_BATCH = 1 << 16, 1 << 20  # Numbers, of which intermediate arrays may be stored.
@@ -110,7 +108,7 @@ class _Blocks(NamedTuple):
             return _plain_sums(self.function, block)
         return [masked(result, block.chosen).sum(1) for result in all_rows(self.function, block)]
 
-    def _fold(self, body: Callable[[Array, Array, Rows, T], T], start: T, rows: Rows) -> T:
+    def _fold[T](self, body: Callable[[Array, Array, Rows, T], T], start: T, rows: Rows) -> T:
         """Fold `body(images, places, block, state)` over the blocks. Copies of an image's last row fill up its last."""
         with tuned_for(self.platform):
             (bits, restored), words = as_bits(rows.per_row), _as_words(rows.chosen)

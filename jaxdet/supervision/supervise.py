@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +22,6 @@ from jaxdet.supervision.loss import Loss, Term
 from jaxdet.supervision.sums import holds_nan, sum_of_few, sum_of_many
 from jaxdet.supervision.target import Target
 from jaxdet.typing import CandidateMask, ClassLoss, ImageSize, ImageWeights, SoftmaxWeights
-
-T = TypeVar("T")
 
 LEAST_QUALITY = 1e-6
 """An object whose positives all have less teaches nothing, and counts as unmatched."""
@@ -81,21 +79,21 @@ class Supervision(Record):
         """How many objects each image has, other than crowds."""
         return count(self.truth.countable)
 
-    def over_positives(self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
+    def over_positives[T](self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
         """The sum over the positives, however many there are. Time and memory follow their number."""
         return self.over_sample(self.positive, function, *rows, **per_image)
 
-    def over_sample(
+    def over_sample[T](
         self, chosen: Bool[Array, "*batch N"], function: Callable[..., T], *rows: Any, **per_image: Any
     ) -> T:
         """The sum over a few `chosen` candidates, such as the positives and the hard negatives."""
         return self._sum(sum_of_few, chosen & self.counted, function, rows, per_image)
 
-    def over_negatives(self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
+    def over_negatives[T](self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
         """The sum over the negatives."""
         return self._sum(sum_of_many, self.assignment.negative, function, rows, per_image)
 
-    def over_candidates(self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
+    def over_candidates[T](self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
         """The sum over the positives and the negatives."""
         return self._sum(sum_of_many, self.counted, function, rows, per_image)
 
@@ -152,7 +150,7 @@ class Supervision(Record):
         parts = {name: weighed(name, term) for name, term in terms.items()}
         return Loss(parts, assignment=assignment, objects=objects, positives=positives, unmatched=unmatched)
 
-    def _sum(self, schedule: Any, chosen: Array, function: Callable[..., T], rows: tuple, keywords: dict) -> T:
+    def _sum[T](self, schedule: Any, chosen: Array, function: Callable[..., T], rows: tuple, keywords: dict) -> T:
         dtype, (*batch, n) = self.quality.dtype, self.quality.shape
         rows, keywords = _with_batch_axes("rows", rows, (*batch, n)), _with_batch_axes("keywords", keywords, (*batch,))
 
@@ -238,7 +236,7 @@ def _is_float(array: Array) -> bool:
     return jnp.issubdtype(array.dtype, jnp.floating)
 
 
-def _with_batch_axes(name: str, tree: T, leading: tuple[int, ...]) -> T:
+def _with_batch_axes[T](name: str, tree: T, leading: tuple[int, ...]) -> T:
     """`tree` as arrays, whose first axes must be these, or 1 for a batch axis."""
     tree, batch = jax.tree.map(jnp.asarray, tree), len(leading) - (name == "rows")
     for shape in (leaf.shape for leaf in jax.tree.leaves(tree)):

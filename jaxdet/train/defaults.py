@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -22,8 +22,6 @@ from jaxdet.train.recipes.proposed import Proposed
 from jaxdet.train.recipes.yolo_v1 import YoloV1, level_of
 from jaxdet.train.recipes.yolo_v3 import YoloV3
 from jaxdet.train.recipes.yolo_v8 import YoloV8
-
-T = TypeVar("T")
 
 _STEPS = 3000
 _STEPS_ON_FILES = {"rcnn": 2000}
@@ -85,7 +83,7 @@ def image_size_for(training: Dataset, evaluation: Dataset) -> tuple[int, int]:
     return height, width
 
 
-def _filled(flags: T, **defaults: Any) -> T:
+def _filled[T](flags: T, **defaults: Any) -> T:
     left_out = {name: value for name, value in defaults.items() if getattr(flags, name) is None}
     return dataclasses.replace(flags, **left_out)  # type: ignore[type-var]
 

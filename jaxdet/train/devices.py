@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,7 +15,6 @@ from jax.sharding import PartitionSpec as P
 
 from jaxdet._errors import UserError
 
-T = TypeVar("T")
 AXIS = "data"
 _DETERMINISM = "xla_gpu_deterministic_ops", "xla_gpu_exclude_nondeterministic_ops"
 
@@ -74,7 +73,7 @@ def own_rows(batch_size: int) -> slice:
     return slice(int(rows[0]), int(rows[-1]) + 1)
 
 
-def placed(tree: T, mesh: Mesh, spec: P) -> T:
+def placed[T](tree: T, mesh: Mesh, spec: P) -> T:
     """Global arrays from each process's own: its rows if `spec` splits the batch, or else equal copies."""
     return jax.tree.map(
         lambda leaf: jax.make_array_from_process_local_data(NamedSharding(mesh, spec), np.asarray(leaf)), tree
@@ -82,7 +81,7 @@ def placed(tree: T, mesh: Mesh, spec: P) -> T:
 
 
 @contextmanager
-def placed_ahead(feed: Iterator[T], mesh: Mesh) -> Iterator[Iterator[T]]:
+def placed_ahead[T](feed: Iterator[T], mesh: Mesh) -> Iterator[Iterator[T]]:
     """An endless feed's batches, split over the devices. A thread loads and moves the next while this one is in use."""
 
     def load() -> T:

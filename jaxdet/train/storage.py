@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,7 +17,6 @@ from jaxdet._extras import needs_extra
 with needs_extra("train"):
     import orbax.checkpoint as ocp
 
-T = TypeVar("T")
 _CHECKSUM = "crc32"
 
 
@@ -28,7 +27,7 @@ def by_path(tree: Any) -> dict[str, Any]:
     }
 
 
-def filled(like: T, arrays: Mapping[str, np.ndarray], folder: Path) -> T:
+def filled[T](like: T, arrays: Mapping[str, np.ndarray], folder: Path) -> T:
     """The inverse of `by_path`, for a tree of the same shapes as `like`."""
     for path, leaf in by_path(like).items():
         if path not in arrays or arrays[path].shape != leaf.shape:

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxdet.data.errors import DataError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class Keys:
         return np.array(found, np.int64)[self.index]
 
 
-def places_of(keys: Iterable[T | None]) -> dict[T, list[int]]:
+def places_of[T](keys: Iterable[T | None]) -> dict[T, list[int]]:
     """Where each of the truth's ids or names occurs."""
     places: dict[T, list[int]] = {}
     for place, key in enumerate(keys):
