@@ -10,17 +10,26 @@ from jaxdet.data.letterbox import letterbox, letterbox_boxes, unletterbox_boxes
 from jaxdet.data.read import read_dataset
 from jaxdet.data.results import read_detections, write_coco_results
 from jaxdet.data.synthetic import SyntheticScenes
+from jaxdet.detectors.centernet import centernet_decode, centernet_loss
+from jaxdet.detectors.d_fine import d_fine_loss
+from jaxdet.detectors.deformable_detr import deformable_detr_loss
+from jaxdet.detectors.deim import deim_loss
 from jaxdet.detectors.detr import detr_decode, detr_loss
 from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss
 from jaxdet.detectors.fcos import fcos_decode, fcos_loss
+from jaxdet.detectors.gfl import gfl_loss
 from jaxdet.detectors.rcnn import rcnn_decode, rcnn_loss
 from jaxdet.detectors.retinanet import retinanet_decode, retinanet_loss
+from jaxdet.detectors.rf_detr import rf_detr_loss
 from jaxdet.detectors.rpn import rpn_loss
+from jaxdet.detectors.rt_detr import rt_detr_loss
 from jaxdet.detectors.ssd import ssd_decode, ssd_loss
+from jaxdet.detectors.yolo26 import yolo26_decode, yolo26_loss
 from jaxdet.detectors.yolo_v1 import yolo_v1_decode, yolo_v1_encode, yolo_v1_from_darknet, yolo_v1_loss
 from jaxdet.detectors.yolo_v2 import yolo_v2_decode, yolo_v2_loss
 from jaxdet.detectors.yolo_v3 import yolo_v3_decode, yolo_v3_loss
 from jaxdet.detectors.yolo_v8 import yolo_v8_decode, yolo_v8_loss
+from jaxdet.detectors.yolo_v10 import yolo_v10_loss
 from jaxdet.detectors.yolox import yolox_decode, yolox_loss
 from jaxdet.metrics.accumulator import Accumulator
 from jaxdet.metrics.coco import Coco
@@ -43,8 +52,10 @@ __all__ = [
     "DataError",
     "Dataset",
     "DeltaCoder",
+    "Denoising",
     "Detections",
     "DistanceCoder",
+    "Edges",
     "FCOSMatcher",
     "FocalCost",
     "GIoUCost",
@@ -74,11 +85,17 @@ __all__ = [
     "balanced_sample",
     "best_k",
     "box_area",
+    "centernet_decode",
+    "centernet_loss",
     "ciou",
     "class_overlaps",
     "clip_boxes",
     "compiled",
     "convert_boxes",
+    "d_fine_loss",
+    "deformable_detr_loss",
+    "deim_loss",
+    "denoising_queries",
     "denormalize_boxes",
     "detr_decode",
     "detr_loss",
@@ -90,11 +107,15 @@ __all__ = [
     "fast_rcnn_loss",
     "fcos_decode",
     "fcos_loss",
+    "federated_class_weights",
     "flatten_levels",
     "focal_loss",
+    "gaussian_heatmap",
+    "gfl_loss",
     "giou",
     "grid_cells",
     "hard_negatives",
+    "heatmap_loss",
     "ioa",
     "iou",
     "iou_loss",
@@ -114,6 +135,7 @@ __all__ = [
     "pyramid_anchors",
     "pyramid_roi_align",
     "quality_focal_loss",
+    "query_box_terms",
     "random_color",
     "random_crop",
     "random_flip",
@@ -126,10 +148,12 @@ __all__ = [
     "read_detections",
     "retinanet_decode",
     "retinanet_loss",
+    "rf_detr_loss",
     "roi_align",
     "roi_pool",
     "rpn_loss",
     "rpn_proposals",
+    "rt_detr_loss",
     "sample_rois",
     "scale_boxes",
     "sigmoid_loss",
@@ -143,12 +167,15 @@ __all__ = [
     "ssd_loss",
     "stack_layers",
     "supervise",
+    "supervise_queries",
     "tuned_for",
     "unletterbox_boxes",
     "unmatched_share",
     "varifocal_loss",
     "weighted_boxes_fusion",
     "write_coco_results",
+    "yolo26_decode",
+    "yolo26_loss",
     "yolo_v1_decode",
     "yolo_v1_encode",
     "yolo_v1_from_darknet",
@@ -159,6 +186,7 @@ __all__ = [
     "yolo_v3_loss",
     "yolo_v8_decode",
     "yolo_v8_loss",
+    "yolo_v10_loss",
     "yolox_decode",
     "yolox_loss",
 ]

@@ -8,9 +8,12 @@ from jaxdet.boxes.formats import convert_boxes
 from jaxdet.boxes.geometry import box_area, clip_boxes, denormalize_boxes, normalize_boxes, scale_boxes
 from jaxdet.boxes.overlap import ciou, diou, giou, ioa, iou, iou_matrix
 from jaxdet.coders import Coder, DeltaCoder, DistanceCoder, YoloCoder
+from jaxdet.denoising import Denoising, denoising_queries
+from jaxdet.edges import Edges
 from jaxdet.heads import flatten_levels, stack_layers
 from jaxdet.losses.elementwise import (
     focal_loss,
+    heatmap_loss,
     iou_loss,
     matchability_loss,
     quality_focal_loss,
@@ -22,7 +25,7 @@ from jaxdet.losses.softmax import distribution_focal_loss, distribution_mean, so
 from jaxdet.matchers.assignment import Assignment, Coverage, Matcher
 from jaxdet.matchers.atss import ATSSMatcher
 from jaxdet.matchers.bipartite import BipartiteMatcher
-from jaxdet.matchers.class_overlaps import class_overlaps
+from jaxdet.matchers.by_class import class_overlaps, gaussian_heatmap
 from jaxdet.matchers.costs import ClassCost, FocalCost, GIoUCost, L1Cost
 from jaxdet.matchers.fcos import FCOSMatcher
 from jaxdet.matchers.grid import GridMatcher
@@ -34,7 +37,7 @@ from jaxdet.matchers.task_aligned import TaskAlignedMatcher
 from jaxdet.roi.align import pyramid_roi_align, roi_align
 from jaxdet.roi.crops import rcnn_crops
 from jaxdet.roi.pool import roi_pool
-from jaxdet.samplers import balanced_sample, best_k, hard_negatives, sample_rois
+from jaxdet.samplers import balanced_sample, best_k, federated_class_weights, hard_negatives, sample_rois
 from jaxdet.solvers.assignment import linear_assignment
 from jaxdet.solvers.ridge import rcnn_regressors
 from jaxdet.solvers.sinkhorn import sinkhorn
@@ -42,6 +45,7 @@ from jaxdet.structures.candidates import Anchors, Candidates, LazyScores
 from jaxdet.structures.detections import Detections, Selection
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss, Term
+from jaxdet.supervision.queries import query_box_terms, supervise_queries
 from jaxdet.supervision.supervise import Supervision, supervise
 from jaxdet.supervision.target import Target
 from jaxdet.suppression.fusion import weighted_boxes_fusion

@@ -41,23 +41,26 @@ def flatten_levels(
     return jnp.concatenate(rows, axis=-2)
 
 
-def stack_layers[T](last: T, earlier: Any) -> T:
+def stack_layers[T](last: T, earlier: Any, *, rank: int = 2) -> T:
     """A decoder's layers along a new first batch axis, so that one call matches them all. `Loss.by_layer` undoes it.
 
     Args:
         last: an array `[..., N, K]`, or a tuple of them.
-        earlier: the same with the layers before the candidates: `[..., L, N, K]`.
+        earlier: the same with the layers before the candidates: `[..., L, N, K]`. `None` stands for no layers.
+        rank: how many axes follow the layers, such as 3 for `[..., L, N, 4, bins]`.
 
     >>> jaxdet.stack_layers(jnp.zeros((2, 100, 4)), jnp.zeros((2, 5, 100, 4))).shape
     (6, 2, 100, 4)
     """
+    if not jax.tree.leaves(earlier):
+        return jax.tree.map(lambda own: own[None], last)
 
     def stacked(last: Array, earlier: Array | None) -> Array:
-        if earlier is None or earlier.ndim != last.ndim + 1 or earlier.shape[-2:] != last.shape[-2:]:
-            got = earlier if earlier is None else earlier.shape
-            raise ValueError(f"earlier layers: expected shape [..., L, {last.shape[-2]}, {last.shape[-1]}], got {got}")
-        batch = jnp.broadcast_shapes(last.shape[:-2], earlier.shape[:-3])
-        layers = [jnp.broadcast_to(own, (*batch, *own.shape[-3:])) for own in (earlier, last[..., None, :, :])]
-        return jnp.moveaxis(jnp.concatenate(layers, -3), -3, 0)
+        if earlier is None or earlier.ndim != last.ndim + 1 or earlier.shape[-rank:] != last.shape[-rank:]:
+            expected, got = ", ".join(map(str, last.shape[-rank:])), earlier if earlier is None else earlier.shape
+            raise ValueError(f"earlier layers: expected shape [..., L, {expected}], got {got}")
+        batch = jnp.broadcast_shapes(last.shape[:-rank], earlier.shape[: -rank - 1])
+        layers = jnp.moveaxis(earlier, -rank - 1, 0), last[None]
+        return jnp.concatenate([jnp.broadcast_to(own, (len(own), *batch, *own.shape[-rank:])) for own in layers])
 
     return jax.tree.map(stacked, last, earlier)

@@ -2,9 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Real
 
-from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.annotations import Scalar, Secondary
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
@@ -144,6 +144,39 @@ def best_k(
 
     keys = ranking_key(jax.lax.stop_gradient(values), masked(~jnp.isnan(values), eligible))
     return per_image(one_image, values.ndim - 1, keys)
+
+
+@compiled
+def federated_class_weights(
+    key: Keys, truth: GroundTruth, frequencies: Secondary[Real[Array, " C"]], *, samples: int = 50, power: Scalar = 0.5
+) -> Float[Array, "*batch C"]:
+    """`class_weights` for data in which each image is labelled for only some classes, as LVIS is (Zhou et al. 2021).
+
+    An image's own classes have weight 1, and so have others that are drawn until there are `samples` in all. The rest
+    have 0, so a rare class is seldom trained as background. Each image has its own draw, as in the paper; the released
+    code makes one for the batch.
+
+    Args:
+        key: one, or one for each image.
+        truth: the objects.
+        frequencies: `[C]`, how many training images hold each class. A class that none holds is never drawn.
+        samples: how many classes count in an image, unless it holds more.
+        power: a class is drawn in proportion to this power of its frequency, without replacement.
+
+    >>> truth = jaxdet.GroundTruth.from_lists([[[0, 0, 2, 2]]], [[2]])
+    >>> jaxdet.federated_class_weights(jax.random.key(0), truth, [900, 0, 1], samples=2).tolist()
+    [[1.0, 0.0, 1.0]]
+    """
+    check_at_least(1, samples=samples)
+    batch, seen = jnp.broadcast_shapes(truth.labels.shape[:-1], truth.mask.shape[:-1]), frequencies > 0
+    log_odds = power * jnp.log(masked(frequencies, seen, 1))
+
+    def one_image(key: Array, labels: Array, mask: Array) -> Array:
+        present = jnp.zeros(len(seen), bool).at[masked(labels, mask, len(seen))].set(True, mode="drop")
+        draws = log_odds + jax.random.gumbel(key, seen.shape, log_odds.dtype)
+        return present | best_k(jnp.where(present, jnp.inf, draws), samples, eligible=present | seen)
+
+    return per_image(one_image, len(batch), image_keys(key, batch), truth.labels, truth.mask).astype(log_odds.dtype)
 
 
 def _rounded_down(product: Array | float) -> Array:

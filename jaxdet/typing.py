@@ -20,9 +20,12 @@ __all__ = [
     "ClassWeights",
     "Column",
     "Deltas",
+    "DistanceLogits",
     "ImageSize",
     "ImageWeights",
     "Keys",
+    "LayerBoxes",
+    "LayerLogits",
     "Logits",
     "Output",
     "Overlap",
@@ -48,6 +51,15 @@ Logits = Uncast[Float[Array, "*#batch N C"]]
 
 SoftmaxLogits = Uncast[Float[Array, "*#batch N columns"]]
 """The C + 1 inputs of a softmax, with background last. They keep their own float type."""
+
+DistanceLogits = Uncast[Float[Array, "*#batch N 4 bins"]]
+"""A softmax's inputs for the distance to each side. They keep their own float type."""
+
+LayerLogits = Uncast[Float[Array, "*#batch L N C"]] | None
+"""The logits of a DETR's earlier layers, if there are any. They keep their own float type."""
+
+LayerBoxes = Float[Array, "*#batch L N 4"] | None
+"""Those layers' boxes."""
 
 Output = Uncast[Float[Array, "*#batch N channels"]]
 """A head that gives all of a candidate's numbers in one row. It keeps its own float type."""

@@ -47,13 +47,13 @@ def fixed(index):
 
 
 def same_loss(ours, theirs, *arrays, tolerance=1e-5):
-    """Hold a JAX and a PyTorch function of the arrays to one value and one gradient."""
+    """Hold a JAX and a PyTorch function of the arrays to one value, and to one gradient within `tolerance`."""
     import torch
 
     leaves = [torch.tensor(np.asarray(array), requires_grad=True) for array in arrays]
     expected = theirs(*leaves)
     value, gradients = jax.value_and_grad(ours, range(len(arrays)))(*arrays)
-    close(value, expected.item(), tolerance)
+    close(value, expected.item())
     for gradient, wanted in zip(gradients, torch.autograd.grad(expected, leaves), strict=True):
         np.testing.assert_allclose(gradient, wanted, rtol=0, atol=tolerance * wanted.abs().max().item())
 

@@ -171,6 +171,46 @@ def detr(s):
     return jd.detr_loss(logits(s, 4), deltas(s), s.truth, image_size=s.image_size, **s.weights, **earlier)
 
 
+def set_loss(loss, **options):
+    def call(s):
+        earlier = {"aux_logits": s.raw[..., None, :, 8:11], "aux_boxes": s.raw[..., None, :, 12:16]}
+        return by_name(loss)(logits(s), deltas(s), s.truth, image_size=s.image_size, **s.weights, **earlier, **options)
+
+    return call
+
+
+def edges(s, first=4):
+    rows = jnp.stack(jnp.split(s.raw[..., first : first + 20], 4, axis=-1), axis=-2)
+    return jd.Edges(rows, jd.convert_boxes(s.anchors.boxes / 32, "xyxy", "cxcywh"))
+
+
+def d_fine(s):
+    return set_loss(jd.d_fine_loss, edges=edges(s).replace(aux_logits=edges(s, 2).logits[..., None, :, :, :]))(s)
+
+
+def query_terms(s):
+    matched = jd.supervise_queries(
+        jd.HungarianMatcher(), logits(s), deltas(s), s.truth, image_size=s.image_size, mask=s.mask
+    )
+    return matched.over_positives(jd.query_box_terms, deltas(s))
+
+
+def yolo26(**options):
+    def call(s):
+        heads = logits(s), deltas(s), s.raw[..., 8:11], s.raw[..., 12:16]
+        return jd.yolo26_loss(*heads, s.anchors, s.truth, image_size=s.image_size, **s.weights, **options)
+
+    return call
+
+
+def yolo_v10(s):
+    return jd.yolo_v10_loss(logits(s), bins(s), s.raw[..., :3], -bins(s), s.anchors, s.truth, **s.weights)
+
+
+def denoising(s):
+    return jd.denoising_queries(s.key, s.truth, image_size=s.image_size, classes=3, queries=5, own_queries=2)
+
+
 def fusion(s):
     boxes = jnp.stack([s.boxes, s.boxes + 1], -3)
     scores = jnp.stack([s.scores[..., 0], s.scores[..., 1]], -2)
@@ -286,6 +326,35 @@ SUBJECTS = [
     plain("yolo_v8_decode", lambda s: jd.yolo_v8_decode(logits(s), bins(s), s.anchors)),
     weighted("detr_loss", detr),
     plain("detr_decode", lambda s: jd.detr_decode(logits(s, 4), deltas(s), image_size=sizes(s))),
+    weighted("deformable_detr_loss", set_loss(jd.deformable_detr_loss)),
+    weighted("rt_detr_loss", set_loss(jd.rt_detr_loss), smooth=False),
+    weighted("rf_detr_loss", set_loss(jd.rf_detr_loss, matcher=jd.HungarianMatcher(groups=2)), smooth=False),
+    weighted("d_fine_loss", d_fine, smooth=False),
+    weighted("deim_loss", set_loss(jd.deim_loss), smooth=False),
+    Subject("supervise_queries and query_box_terms", query_terms),
+    plain("Edges", lambda s: (edges(s).boxes(), edges(s).positions(s.boxes / 32)), smooth=lambda s: edges(s).boxes()),
+    plain("denoising_queries", denoising),
+    plain("federated_class_weights", lambda s: jd.federated_class_weights(s.key, s.truth, (3, 1, 4, 1, 5), samples=3)),
+    weighted("yolo_v10_loss", yolo_v10, smooth=False),
+    weighted(
+        "yolo26_loss",
+        yolo26(),
+        smooth=yolo26(matcher=jd.FCOSMatcher(), one_matcher=jd.MaxIoUMatcher(), overlap=jd.diou),
+    ),
+    decoder(jd.yolo26_decode),
+    weighted(
+        "gfl_loss",
+        lambda s: jd.gfl_loss(logits(s), bins(s), s.anchors, s.truth, **s.weights, matcher=jd.ATSSMatcher(k=3)),
+        smooth=False,
+    ),
+    weighted(
+        "centernet_loss", lambda s: jd.centernet_loss(logits(s), deltas(s), s.anchors, s.truth, **s.weights), **ONE_GRID
+    ),
+    plain("centernet_decode", lambda s: jd.centernet_decode(logits(s), deltas(s), s.anchors), **ONE_GRID),
+    plain("gaussian_heatmap", lambda s: jd.gaussian_heatmap(s.anchors, s.truth, classes=3), grids=((16, 16),)),
+    plain(
+        "heatmap_loss", lambda s: jd.heatmap_loss(logits(s), s.scores), smooth=lambda s: jd.heatmap_loss(logits(s), 0.3)
+    ),
     Subject("soft_nms", soft_nms(), smooth=soft_nms(decay=jd.LinearDecay(1.0))),
     Subject("matrix_nms", lambda s: jd.matrix_nms(s.boxes, s.scores[..., 0], mask=s.mask, decay=jd.LinearDecay(0.0))),
     *(

@@ -26,6 +26,7 @@ ON_THE_HOST = {
 # These compile several programs each. By default they run on one subject of each kind; `pytest -m thorough` runs the
 # rest.
 COSTLY = {"transforms", "batching", "padding", "gradients", "ties", "sharding", "weights"}
+COSTLY_FOR_LOSSES = {"accounting", "dtypes"}
 ALWAYS = {
     "giou",
     "nms",
@@ -38,7 +39,8 @@ ALWAYS = {
 
 
 def case(subject, check):
-    thorough = [pytest.mark.thorough] if check.__name__ in COSTLY and subject.name not in ALWAYS else []
+    is_costly = check.__name__ in COSTLY or (subject.weighted and check.__name__ in COSTLY_FOR_LOSSES)
+    thorough = [pytest.mark.thorough] if is_costly and subject.name not in ALWAYS else []
     return pytest.param(
         subject, check, id=f"{subject.name}-{check.__name__}", marks=[pytest.mark.xdist_group(subject.name), *thorough]
     )
@@ -57,7 +59,7 @@ def test_every_public_function_and_matcher_is_a_subject():
     callables = {name for name, value in public.items() if inspect.isclass(value) and "__call__" in vars(value)} - {
         "Assignment"
     }
-    assert (functions | callables) - ON_THE_HOST <= {subject.name for subject in SUBJECTS}
+    assert (functions | callables) - ON_THE_HOST <= {name for subject in SUBJECTS for name in subject.name.split()}
 
 
 def test_every_loss_is_checked_with_its_weights():

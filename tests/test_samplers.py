@@ -56,3 +56,13 @@ def test_an_images_draw_depends_on_its_own_key_with_any_generator(kind):
 
     assert draws(0, 7)[1].tolist() == draws(1, 7)[1].tolist()
     assert draws(0, 7)[0].tolist() != draws(1, 7)[0].tolist()
+
+
+def test_federated_weights_keep_an_images_classes_and_draw_others_by_the_root_of_their_frequency():
+    truth = jaxdet.GroundTruth(np.zeros((2, 4)), np.array([0, 1]), np.array([True, False]))
+    many = jax.tree.map(lambda leaf: leaf[None].repeat(4000, 0), truth)
+    weights = jaxdet.federated_class_weights(jax.random.key(0), many, [0, 1, 4, 49, 0], samples=2)
+    assert (weights.sum(1) == 2).all()
+    np.testing.assert_allclose(weights.mean(0), [1, 0.1, 0.2, 0.7, 0], atol=0.02)
+    full = truth.replace(mask=np.ones(2, bool))
+    assert jaxdet.federated_class_weights(jax.random.key(0), full, [1, 1, 9], samples=1).tolist() == [1, 1, 0]

@@ -65,7 +65,15 @@ class LossPeer(NamedTuple):
 
 
 def loss_cases(
-    name: str, draw: Any, loss: Any, peer: LossPeer | None = None, *, heads: int, typical: Load = Load(), **options: Any
+    name: str,
+    draw: Any,
+    loss: Any,
+    peer: LossPeer | None = None,
+    *,
+    heads: int,
+    typical: Load = Load(),
+    loads: Mapping[str, Load] = LOADS,
+    **options: Any,
 ) -> list[Case]:
     """The value alone on the typical batch, and with the gradient in the first `heads` inputs at every load."""
 
@@ -76,4 +84,4 @@ def loss_cases(
         return Case(name, draw, ours, [peer.peer(gradient=gradient)] if peer else [], **options)
 
     alone = replace(swept(case(name, total, False), typical)[0], growth={}, usual=False)
-    return [alone, *swept(case(f"{name} and gradient", jax.value_and_grad(total, range(heads)), True), typical)]
+    return [alone, *swept(case(f"{name} and gradient", jax.value_and_grad(total, range(heads)), True), typical, loads)]

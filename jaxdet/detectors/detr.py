@@ -1,11 +1,10 @@
-"""DETR (Carion et al. 2020) and its descendants. Predicted `boxes` are `(cx, cy, w, h)` as fractions of the image."""
+"""DETR (Carion et al. 2020). Predicted `boxes` are `(cx, cy, w, h)` as fractions of the image."""
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxdet import (
-    Candidates,
     GroundTruth,
     HungarianMatcher,
     Loss,
@@ -15,16 +14,23 @@ from jaxdet import (
     compiled,
     convert_boxes,
     denormalize_boxes,
-    giou,
-    iou,
-    normalize_boxes,
-    smooth_l1_loss,
+    query_box_terms,
     softmax_loss,
     softmax_scores,
     stack_layers,
-    supervise,
+    supervise_queries,
 )
-from jaxdet.typing import Boxes, CandidateMask, ClassLoss, ImageSize, ImageWeights, Scalar, Scores, SoftmaxWeights
+from jaxdet.typing import (
+    Boxes,
+    CandidateMask,
+    ClassLoss,
+    ImageSize,
+    ImageWeights,
+    LayerBoxes,
+    Scalar,
+    Scores,
+    SoftmaxWeights,
+)
 
 QueryLogits = Float[Array, "*#batch N columns"]
 
@@ -37,7 +43,7 @@ def detr_loss(
     *,
     image_size: ImageSize,
     aux_logits: Float[Array, "*#batch L N columns"] | None = None,
-    aux_boxes: Float[Array, "*#batch L N 4"] | None = None,
+    aux_boxes: LayerBoxes = None,
     matcher: Matcher = HungarianMatcher(),
     class_loss: ClassLoss | None = None,
     iou_targets: bool = False,
@@ -76,31 +82,24 @@ def detr_loss(
     layered = aux_logits is not None or aux_boxes is not None
     if layered:
         logits, boxes = stack_layers((logits, boxes), (aux_logits, aux_boxes))
-    corners, scores = detr_decode(logits, boxes, image_size=image_size, softmax=class_loss is None)
-    candidates = Candidates(boxes=corners, scores=scores, mask=mask, image_size=image_size)
-    matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
+    weights: dict = {"mask": mask, "class_weights": class_weights, "image_weights": image_weights}
+    matched = supervise_queries(matcher, logits, boxes, truth, image_size=image_size, softmax=not class_loss, **weights)
     if iou_targets:
-        matched = matched.with_quality(iou(corners, matched.assignment.gather(matched.truth).boxes))
+        matched = matched.with_iou_targets()
 
     def softmax_term(target: Target, logits: Array) -> tuple[Array, Array]:
         weight = target.weight * jnp.where(target.positive, 1, no_object_weight)
         return weight * softmax_loss(logits, target.label, target.quality), weight
 
-    def box_terms(target: Target, box: Array) -> tuple[Array, Array]:
-        wanted = normalize_boxes(target.box, target.image_size)
-        l1 = smooth_l1_loss(box, convert_boxes(wanted, "xyxy", "cxcywh"), beta=0).sum()
-        return l1, 1 - giou(convert_boxes(box, "cxcywh", "xyxy"), wanted)
-
-    objects = jnp.maximum(matched.objects, matched.positives)
     if class_loss:
-        classes, normalizer = matched.over_classes(class_loss, logits), objects
+        classes, normalizer = matched.over_classes(class_loss, logits), matched.pairs
     else:
         classes, normalizer = matched.over_candidates(softmax_term, logits)
-    l1, apart = matched.over_positives(box_terms, boxes)
+    l1, apart = matched.over_positives(query_box_terms, boxes)
     loss = matched.loss(
         classification=Term(classes, normalizer, classification_weight),
-        l1=Term(l1, objects, l1_weight),
-        giou=Term(apart, objects, giou_weight),
+        l1=Term(l1, matched.pairs, l1_weight),
+        giou=Term(apart, matched.pairs, giou_weight),
     )
     return loss.by_layer() if layered else loss
 

@@ -5,7 +5,7 @@ It has no paper, so the defaults are those of Ultralytics' release.
 
 import jax
 from jax.lax import stop_gradient
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from jaxdet import (
     Candidates,
@@ -29,15 +29,14 @@ from jaxdet.typing import (
     Boxes,
     CandidateMask,
     ClassWeights,
+    DistanceLogits,
     ImageWeights,
     Logits,
     Overlap,
     Scalar,
     Scores,
-    Uncast,
 )
 
-DistanceLogits = Uncast[Float[Array, "*#batch N 4 bins"]]
 CODER = DistanceCoder()
 
 

@@ -93,6 +93,17 @@ def matchability_loss(logits: Values, targets: Targets, *, gamma: Scalar = 1.5) 
     return jnp.where(targets > 0, 1, power) * _cross_entropy(logits, jnp.where(targets > 0, power, 0))
 
 
+@compiled
+def heatmap_loss(logits: Values, targets: Targets, *, alpha: Scalar = 2.0, beta: Scalar = 4.0) -> Values:
+    """`−(1 − p)^α·log p` where the target Y is 1, and `−(1 − Y)^β·p^α·log(1 − p)` elsewhere (Law and Deng 2018).
+
+    The released code keeps p in 0.0001..0.9999, beyond which it has no gradient. This needs no such limit.
+    """
+    is_peak, away = targets == 1, _power(1 - jax.lax.stop_gradient(targets), beta)
+    error = jnp.where(is_peak, -logits, logits)
+    return jnp.where(is_peak, 1, away) * _power(jax.nn.sigmoid(error), alpha) * sigmoid_loss(error, 0)
+
+
 @jax.custom_jvp
 def _cross_entropy(logits: Array, targets: Array) -> Array:
     slope = jnp.where(logits > 0, 1 - targets, -targets)

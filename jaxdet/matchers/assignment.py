@@ -125,6 +125,25 @@ class Assignment(Record, ByImage):
         return jax.tree.map(lambda leaf: masked(leaf, selection.mask), chosen)
 
     @compiled
+    def union(self) -> "Assignment":
+        """One verdict from those along the first axis, such as a decoder's layers (Peng et al. 2025).
+
+        A candidate that is a positive in any of them learns the object that it has most often, or the lowest such slot.
+
+        >>> index = jnp.array([[1, 0], [2, -1], [2, -1]])
+        >>> layers = jaxdet.Assignment.from_index(index, index >= 0)
+        >>> layers.union().index.tolist(), layers.union().positive.tolist()
+        ([2, 0], [True, True])
+        """
+        if self.index.ndim < 2:
+            raise ValueError(f"assignment: expected shape [L, ..., N], got {self.index.shape}")
+        index, positive = jnp.broadcast_arrays(self.index, self.positive)
+        votes = masked((positive[:, None] & (index[:, None] == index[None])).sum(0, dtype=jnp.int32), positive)
+        index = masked(index, votes == votes.max(0, keepdims=True), np.iinfo(np.int32).max).min(0)
+        quality = jnp.ones_like(index, self.quality.dtype)
+        return Assignment.from_index(index, positive.any(0), negative=self.negative.any(0), quality=quality)
+
+    @compiled
     def counts(self, truth: GroundTruth) -> Int[Array, "*batch M"]:
         """How many positives each object has. A real object with none is unmatched."""
         return over_objects("add", self.positive.astype(jnp.int32), self, truth)

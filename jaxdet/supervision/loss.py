@@ -21,11 +21,14 @@ class Term(Record):
         sum: `[...]`, each image's own sum.
         normalizer: `[...]`, each image's share of the divisor, or one scalar for the batch. It carries no gradient.
         weight: a scalar.
+        partner: the name of another term of the same loss. If the summed normalisers are n here and m there, the
+            divisor is `n + √(n·m)`. Two partners so add up to their means, weighted in the proportion √n : √m.
     """
 
     sum: Array
     normalizer: Array | float
     weight: Scalar = 1.0
+    partner: str | None = None
 
 
 class Loss(Record):
@@ -110,7 +113,7 @@ class Loss(Record):
         sums, matchings = jax.lax.psum(sums, axis_name), self.matchings
         counts = jax.lax.psum(jax.tree.map(lambda own: jnp.sum(own, dtype=jnp.int32), self._counts), axis_name)
         return Loss(
-            {name: Term(sums[name][0], sums[name][1], term.weight) for name, term in self.parts.items()},
+            {name: term.replace(sum=sums[name][0], normalizer=sums[name][1]) for name, term in self.parts.items()},
             matchings=matchings and {name: own.psum(axis_name) for name, own in matchings.items()},
             **counts,
         )
@@ -193,14 +196,19 @@ def _normalizer(term: Term) -> Array:
     return jax.lax.stop_gradient(jnp.asarray(term.normalizer, _widened(term.sum).dtype).sum())
 
 
-def _shares(term: Term) -> Array:
-    sums = _widened(term.sum)
-    return sums * (jnp.asarray(term.weight, sums.dtype) / jnp.maximum(_normalizer(term), 1))
+def _shares(parts: Mapping[str, Term], name: str) -> Array:
+    term = parts[name]
+    sums, divisor = _widened(term.sum), _normalizer(term)
+    if term.partner is not None:
+        if (partner := parts.get("".join(name.rpartition("/")[:2]) + term.partner)) is None:
+            raise ValueError(f"{name}: expected the name of a term beside it as its partner, got {term.partner!r}")
+        divisor += jnp.sqrt(divisor * _normalizer(partner))
+    return sums * (jnp.asarray(term.weight, sums.dtype) / jnp.maximum(divisor, 1))
 
 
 @jax.jit
 def _terms(parts: Mapping[str, Term]) -> dict[str, Array]:
-    return {name: _shares(term).sum() for name, term in parts.items()}
+    return {name: _shares(parts, name).sum() for name in parts}
 
 
 @jax.jit
@@ -211,6 +219,6 @@ def _total(parts: Mapping[str, Term]) -> Array:
 @jax.jit
 def _per_image(parts: Mapping[str, Term]) -> Array:
     # A term with fewer batch axes than the others, such as a scalar penalty, is spread evenly over the images.
-    shares = [_shares(term) for term in parts.values()]
+    shares = [_shares(parts, name) for name in parts]
     wider = jnp.broadcast_arrays(*shares)
     return jnp.asarray(sum(wide * (own.size / max(wide.size, 1)) for own, wide in zip(shares, wider, strict=True)))

@@ -14,6 +14,7 @@ from jaxdet._arrays.numerics import count, masked, nan_where
 from jaxdet._arrays.record import Record, stored_fields
 from jaxdet._arrays.rows import RowFunction, Rows, run_rows
 from jaxdet._cpu.sums import summed
+from jaxdet.boxes.overlap import iou
 from jaxdet.matchers.assignment import Assignment, Matcher, match, over_objects
 from jaxdet.structures.candidates import Anchor, Anchors, Candidates, as_anchors
 from jaxdet.structures.detections import Selection
@@ -79,6 +80,11 @@ class Supervision(Record):
         """How many objects each image has, other than crowds."""
         return count(self.truth.countable)
 
+    @property
+    def pairs(self) -> Int[Array, " *batch"]:
+        """A set loss's divisor: each image's objects, or its positives where groups of queries make those more."""
+        return jnp.maximum(self.objects, self.positives)
+
     def over_positives[T](self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
         """The sum over the positives, however many there are. Time and memory follow their number."""
         return self.over_sample(self.positive, function, *rows, **per_image)
@@ -114,6 +120,12 @@ class Supervision(Record):
     def with_quality(self, quality: Float[Array, "*#batch N"]) -> "Supervision":
         """The same with other class targets for the positives, such as their IoUs. They are held constant."""
         return self.replace(quality=masked(jax.lax.stop_gradient(quality), self.positive))
+
+    @compiled
+    def with_iou_targets(self, boxes: Float[Array, "*#batch N 4"] | None = None) -> "Supervision":
+        """`with_quality` of each positive's IoU with its object. By default the boxes are those of `anchors`."""
+        boxes = jax.lax.stop_gradient(self.anchors.boxes if boxes is None else boxes)
+        return self.with_quality(iou(boxes, self.assignment.gather(self.truth).boxes))
 
     @compiled
     def only(self, sample: Selection) -> "Supervision":

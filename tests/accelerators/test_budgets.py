@@ -20,11 +20,16 @@ class Budget(NamedTuple):
     waits: int = 2
     launches: float = math.inf
     floors: float = math.inf  # Bytes moved, in inputs and outputs.
+    temporary: float = 128e6  # Bytes, for a loss. It may always take a quarter of its inputs and outputs.
 
 
 # A case has the first budget whose name its own starts with, or else the default.
 BUDGETS = {
     "detr_loss": Budget(25, launches=500),
+    **{f"{name}_loss": Budget(25, launches=500) for name in ("deformable_detr", "rt_detr", "d_fine", "deim")},
+    "rf_detr_loss": Budget(25, launches=500, temporary=225e6),  # Over the others' 128 MB, for its 13 groups' costs.
+    "yolo_v10_loss": Budget(temporary=130e6),  # Over it too, since one kernel ranks for both heads.
+    "supervise_queries": Budget(25),
     "HungarianMatcher": Budget(25),
     "linear_assignment 16×100×300, contested": Budget(50),
     "linear_assignment 16×100×100, rank 2": Budget(350),
@@ -61,7 +66,7 @@ def test_a_job_keeps_its_budget(case):
     assert counts.moved <= budget.floors * counts.floor or budget.floors == math.inf
     assert counts.longest_sort <= 32_768
     if re.match(r"\w+_loss", case.name):
-        assert counts.temporary <= max(128e6, counts.floor / 4)
+        assert counts.temporary <= max(budget.temporary, counts.floor / 4)
 
 
 def test_a_matcher_stores_no_matrix_of_objects_and_anchors():

@@ -30,8 +30,15 @@ def test_only_public_names_are_used(file):
         if isinstance(node, ast.ImportFrom) and (node.level or node.module.startswith("jaxdet")):
             assert {alias.name for alias in node.names} <= set(PUBLIC.get(node.module, ())), node.module
         elif isinstance(node, ast.Import):
-            assert {alias.name.partition(".")[0] for alias in node.names} <= {"jax", "optax", *sys.stdlib_module_names}
+            assert {alias.name for alias in node.names} <= {
+                "jax",
+                "jax.numpy",
+                "jaxdet",
+                "optax",
+                *sys.stdlib_module_names,
+            }
         elif isinstance(node, ast.Attribute):
+            assert getattr(node.value, "id", None) != "jaxdet" or node.attr in jaxdet.__all__
             assert not node.attr.startswith("_")
 
 

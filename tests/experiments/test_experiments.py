@@ -42,7 +42,7 @@ def test_the_benchmark_times_every_way_and_compares_sizes():
 
 def test_every_subject_of_the_contract_is_benchmarked():
     named = {word for case in CASES for word in re.findall(r"\w+", case.name)}
-    assert {subject.name for subject in SUBJECTS} <= named
+    assert {name for subject in SUBJECTS for name in subject.name.split()} <= named
 
 
 def test_the_benchmark_refuses_to_time_different_answers():

@@ -79,13 +79,15 @@ def torchvision_fcos(logits, distances, centerness, anchors, truth):
     return loss, logits, distances, centerness
 
 
-def ultralytics_loss(logits, distance_logits, anchors, truth):
+def ultralytics_setting(logits, distances, anchors, truth):
+    """A stand-in for its model, the maps that it takes the grids from, and the truth as its batch."""
     import torch
-    from ultralytics.utils.loss import v8DetectionLoss
 
-    head, weight = SimpleNamespace(stride=torch.tensor(STRIDES), nc=logits.shape[-1], reg_max=16), tensor(np.float32(0))
-    gains = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
-    criterion = v8DetectionLoss(SimpleNamespace(parameters=lambda: iter([weight]), args=gains, model=[head]))
+    bins, weight = distances[0, 0].size // 4, tensor(np.float32(0))
+    head = SimpleNamespace(stride=torch.tensor(STRIDES), nc=logits.shape[-1], reg_max=bins)
+    model = SimpleNamespace(
+        parameters=lambda: iter([weight]), args=SimpleNamespace(box=7.5, cls=0.5, dfl=1.5), model=[head]
+    )
     maps = [weight.expand(1, 1, *grid) for grid in anchors.grid_sizes]
     low, high = np.split(truth.boxes[truth.mask] / heads.side_of(anchors), 2, -1)
     batch = {
@@ -93,12 +95,23 @@ def ultralytics_loss(logits, distance_logits, anchors, truth):
         "cls": truth.labels[truth.mask],
         "bboxes": np.c_[(low + high) / 2, high - low],
     }
-    batch = {name: tensor(np.float32(column)) for name, column in batch.items()}
+    return model, maps, {name: tensor(np.float32(column)) for name, column in batch.items()}
+
+
+def channels_first(rows):
+    return np.ascontiguousarray(rows.reshape(*rows.shape[:2], -1).swapaxes(1, 2))
+
+
+def ultralytics_loss(logits, distance_logits, anchors, truth):
+    from ultralytics.utils.loss import v8DetectionLoss
+
+    model, maps, batch = ultralytics_setting(logits, distance_logits, anchors, truth)
+    criterion = v8DetectionLoss(model)
 
     def loss(logits, bins):
         return criterion({"scores": logits, "boxes": bins, "feats": maps}, batch)[0].sum() / len(logits)
 
-    return loss, *(np.ascontiguousarray(x.reshape(*x.shape[:2], -1).swapaxes(1, 2)) for x in (logits, distance_logits))
+    return loss, channels_first(logits), channels_first(distance_logits)
 
 
 def channels_last(logits, bins):
