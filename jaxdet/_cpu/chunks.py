@@ -53,7 +53,8 @@ def in_chunks(width: int, of_rows: Callable[..., Arrays], rows: Rows, more: Arra
         bits, restored = as_bits((rows.per_row, rows.chosen, more))
         shapes, steps = jax.eval_shape(results, jnp.int32(0)), jnp.int32(images * chunks)
         blank, restored_results = as_bits([jnp.zeros(own.shape, own.dtype) for own in shapes])
-        start = [jnp.zeros((images, n, *own.shape[1:]), own.dtype) for own in blank], blank
+        # All is overwritten. Two loops that began with zeros would share them, and each would then need a copy.
+        start = [jnp.full((images, n, *own.shape[1:]), rows.chosen[0, 0], own.dtype) for own in blank], blank
         end = jax.lax.fori_loop(jnp.int32(0), steps, advance, varying_as(start, rows))
     return restored_results(written(end, steps - 1))
 
