@@ -19,17 +19,19 @@ from jaxdet.train.recipes.dense import Dense
 from jaxdet.train.recipes.detr import Detr
 from jaxdet.train.recipes.faster_rcnn import FasterRcnn
 from jaxdet.train.recipes.proposed import Proposed
+from jaxdet.train.recipes.rt_detr import RtDetr
 from jaxdet.train.recipes.yolo_v1 import YoloV1, level_of
 from jaxdet.train.recipes.yolo_v3 import YoloV3
 from jaxdet.train.recipes.yolo_v8 import YoloV8
 
 _STEPS = 3000
 _STEPS_ON_FILES = {"rcnn": 2000}
-_STEPS_ON_SCENES = {"rcnn": 2000, "fcos": 6000, "yolox": 8000, "yolov8": 12000}
+_STEPS_ON_SCENES = {"rcnn": 2000, "fcos": 6000, "yolox": 8000, "yolov8": 12000, "yolo26": 10000}
 _SMALL_OBJECT = 14  # In pixels.
 _LONGER_SIDE = (64, 416)
 _LARGEST_ON_A_LEVEL = 3  # In strides. The network sees about twice as far.
 _PRIORS_PER_LEVEL = 3
+_USUAL_DENOISING = 200
 _POOL_BYTES = 4 << 30
 
 
@@ -55,6 +57,8 @@ def _recipe_with_defaults(recipe: Recipe, census: Census) -> Recipe:
     recipe = _filled(recipe, leak=0.1 if on_files else 0.0)  # Scenes have objects for every level.
     if isinstance(recipe, Dense):
         recipe = _filled(recipe, max_aspect=_max_aspect(census))
+    if isinstance(recipe, RtDetr):
+        recipe = _filled(recipe, denoising=min(2 * fullest, _USUAL_DENOISING))
 
     match recipe:
         case YoloV3(priors=None):

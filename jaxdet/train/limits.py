@@ -11,6 +11,7 @@ from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.train.networks import FINEST_STRIDE
 from jaxdet.train.plan import Plan
 from jaxdet.train.recipes.detr import Detr
+from jaxdet.train.recipes.rt_detr import RtDetr
 from jaxdet.train.recipes.yolo_v3 import YoloV3
 from jaxdet.train.transformer import HEADS
 
@@ -39,6 +40,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "--augment.color": (0, 0.9),
     "--bins": (2, 64),
     "--boxes-per-cell": (1, 16),
+    "--denoising": (0, 4096),
     "--lambda-coord": (0, 10**6),
     "--lambda-noobj": (0, 10**6),
     "--layers": (1, 12),
@@ -85,6 +87,8 @@ def check(plan: Plan) -> None:
         require(scenes == SyntheticScenes(), "the --scenes flags cannot go with --data")
     if isinstance(recipe, Detr):
         require(recipe.width % HEADS == 0, f"--width must be a multiple of {HEADS}, got {recipe.width}")
+    if isinstance(recipe, RtDetr):
+        require(recipe.denoising != 1, "--denoising must be 0, or else 2 or more, got 1")
     if isinstance(recipe, YoloV3) and recipe.priors is not None and recipe.levels is not None:
         sound = len(recipe.priors) > 0 and len(recipe.priors) % recipe.levels == 0 and np.min(recipe.priors) > 0
         require(sound, f"--priors needs positive sizes, and as many for each of the {recipe.levels} levels")

@@ -53,7 +53,7 @@ class Layer(eqx.Module):
         self.think = [Conv(keys[4], width, 2 * width, size=1), Conv(keys[5], 2 * width, width, size=1)]
         self.logits, self.shift = Readout(keys[6], width, logits), Readout(keys[7], width, jnp.zeros(4, jnp.float32))
 
-    def __call__(self, x: Array, boxes: Array, pixels: Array, spots: Array) -> tuple[Array, Array, Array]:
+    def __call__(self, x: Array, boxes: Array, pixels: Array, spots: Array, allowed: Array | None) -> tuple[Array, ...]:
         """One image's queries, logits and boxes after this layer. `spots` are where the `pixels` lie, in 0..1."""
         offsets = (spots[None] - boxes[:, None, :2]) / boxes[:, None, 2:]
         focus = 2.0 ** jnp.arange(HEADS, dtype=boxes.dtype)[:, None, None]
@@ -61,11 +61,36 @@ class Layer(eqx.Module):
         x += read + self.found.linear(jnp.einsum("hqi,qic->qhc", weights, offsets).reshape(len(x), -1))
         angles = (boxes[..., None] * jnp.pi * 2.0 ** jnp.arange(_FREQUENCIES, dtype=boxes.dtype)).reshape(len(x), -1)
         placed = normalized(x + self.place.linear(jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], -1)))
-        x += self.confer(placed, placed)[0]
+        x += self.confer(placed, placed, 0.0 if allowed is None else jnp.where(allowed, 0, -jnp.inf))[0]
         x = normalized(x + self.think[1].linear(jax.nn.relu(self.think[0].linear(normalized(x)))) / 2)
-        shift = self.shift(x)
-        centre, size = boxes[:, :2] + shift[:, :2] * boxes[:, 2:], boxes[:, 2:] * jnp.exp(shift[:, 2:].clip(-2, 2))
-        return x, self.logits(x), jnp.concatenate([centre, size], -1)
+        return x, self.logits(x), shifted(boxes, self.shift(x))
+
+
+def shifted(boxes: Float[Array, "N 4"], shift: Float[Array, "N 4"]) -> Float[Array, "N 4"]:
+    """Boxes in `(cx, cy, w, h)`, moved and stretched."""
+    centre, size = boxes[:, :2] + shift[:, :2] * boxes[:, 2:], boxes[:, 2:] * jnp.exp(shift[:, 2:].clip(-2, 2))
+    return jnp.concatenate([centre, size], -1)
+
+
+def decoded(
+    layers: list[Layer],
+    x: Array,
+    boxes: Array,
+    features: Float[Array, "rows columns width"],
+    allowed: Array | None = None,
+) -> tuple[Float[Array, "layers N _"], Float[Array, "layers N 4"]]:
+    """Every layer's logits and boxes for one image. `allowed` says which queries may attend to which."""
+    outputs = []
+    for layer in layers:
+        x, logits, boxes = layer(x, boxes, jax.lax.collapse(features, 0, 2), spots_of(features), allowed)
+        outputs.append((logits, boxes))
+        boxes = jax.lax.stop_gradient(boxes)
+    return jax.tree.map(lambda *rows: jnp.stack(rows), *outputs)
+
+
+def spots_of(features: Float[Array, "rows columns width"]) -> Float[Array, "cells 2"]:
+    """The cells' centres, in 0..1."""
+    return jnp.stack(centres(grid_cells((1, 1), (features.shape[0], features.shape[1])).boxes), -1)
 
 
 class Transformer(eqx.Module):
@@ -85,15 +110,7 @@ class Transformer(eqx.Module):
         self.layers = [Layer(key, pyramid.width, logits) for key in keys[2:]]
 
     def __call__(self, images: Array) -> tuple[Float[Array, "batch layers N _"], Float[Array, "batch layers N 4"]]:
-        features = self.backbone(images)[0]
-        spots = jnp.stack(centres(grid_cells((1, 1), (features.shape[1], features.shape[2])).boxes), -1)
+        def decode(features: Array) -> tuple[Array, Array]:
+            return decoded(self.layers, self.queries, jax.nn.sigmoid(self.boxes.astype(jnp.float32)), features)
 
-        def decode(pixels: Array) -> tuple[Array, Array]:
-            x, boxes, outputs = self.queries, jax.nn.sigmoid(self.boxes.astype(spots.dtype)), []
-            for layer in self.layers:
-                x, logits, boxes = layer(x, boxes, pixels, spots)
-                outputs.append((logits, boxes))
-                boxes = jax.lax.stop_gradient(boxes)
-            return jax.tree.map(lambda *rows: jnp.stack(rows), *outputs)
-
-        return per_image(decode, 1, jax.lax.collapse(features, 1, 3))
+        return per_image(decode, 1, self.backbone(images)[0])
