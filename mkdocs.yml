@@ -34,6 +34,7 @@ nav:
       - conventions.md
       - yolo-v1.md
       - detectors.md
+      - set-prediction.md
       - matchers.md
       - suppression.md
       - change-a-loss.md

@@ -34,9 +34,9 @@ def falls(values):
     return (np.diff(values) <= 0).all() and values[-1] < values[0]
 
 
-def test_all_seven_studies_are_in_the_manual():
+def test_all_the_studies_are_in_the_manual():
     page = (pages.DOCS / "studies.md").read_text("utf-8")
-    assert len(STUDIES) == 7
+    assert len(STUDIES) == 8
     assert all(f"<!-- {name} -->\n\n|" in page and f"images/{name}.png" in page for name in STUDIES)
 
 
@@ -94,6 +94,14 @@ def test_every_matcher_learns(quick_run):
     ap, step_ms = quick_run("matchers")
     assert all(line[-1] > max(line[0], 0.02) for line in ap.values())
     assert len({line[-1] for line in ap.values()}) == len(step_ms) == 10
+
+
+@pytest.mark.thorough
+def test_a_detr_learns_with_denoising_and_deims_loss(quick_run, monkeypatch):
+    denoising, name = importlib.import_module("experiments.studies.denoising"), "matchability, denoising"
+    monkeypatch.setattr(denoising, "SETTINGS", {name: denoising.SETTINGS[name]})
+    (ap,) = quick_run("denoising")
+    assert ap[name][-1] > max(ap[name][0], 0.01)
 
 
 @pytest.mark.thorough
