@@ -1,4 +1,5 @@
 import inspect
+import os
 
 import jax
 import pytest
@@ -26,7 +27,7 @@ ON_THE_HOST = {
 # These compile several programs each. By default they run on one subject of each kind; `pytest -m thorough` runs the
 # rest.
 COSTLY = {"transforms", "batching", "padding", "gradients", "ties", "sharding", "weights"}
-COSTLY_FOR_LOSSES = {"accounting", "dtypes"}
+COSTLY_FOR_LOSSES = {"dtypes"} if os.environ.get("JAXDET_TEST_AS_USERS") == "1" else {"accounting", "dtypes", "errors"}
 ALWAYS = {
     "giou",
     "nms",
@@ -40,7 +41,8 @@ ALWAYS = {
 
 def case(subject, check):
     is_costly = check.__name__ in COSTLY or (subject.weighted and check.__name__ in COSTLY_FOR_LOSSES)
-    thorough = [pytest.mark.thorough] if is_costly and subject.name not in ALWAYS else []
+    always = subject.name in ({"giou"} if check.__name__ == "sharding" else ALWAYS)
+    thorough = [pytest.mark.thorough] if is_costly and not always else []
     return pytest.param(
         subject, check, id=f"{subject.name}-{check.__name__}", marks=[pytest.mark.xdist_group(subject.name), *thorough]
     )
@@ -72,14 +74,8 @@ def test_every_loss_is_checked_with_its_weights():
     assert takers <= {subject.name for subject in SUBJECTS if subject.weighted}
 
 
-@pytest.mark.parametrize(
-    "subject",
-    [
-        pytest.param(own, id=own.name, marks=[pytest.mark.thorough] * (own.name != "yolo_v1_loss"))
-        for own in SUBJECTS
-        if own.weighted
-    ],
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize("subject", [own for own in SUBJECTS if own.weighted], ids=lambda own: own.name)
 def test_sound_input_makes_no_nan_on_the_way(subject):
     with jax.debug_nans(), jax.disable_jit():
         assert_same(subject.differentiate(subject.scene), subject.expected, "step by step", 1e-4)

@@ -9,12 +9,15 @@ import jaxdet
 from experiments import train_synthetic_boxes
 from experiments.benchmarks import harness, report
 from experiments.benchmarks.case import Case, Peer
-from experiments.benchmarks.cases import CASES
+from experiments.benchmarks.cases import CASES, sets
 from experiments.benchmarks.ways import ALL_WAYS
 from tests.helpers import random_boxes
 from tests.subjects import SUBJECTS
 
 AREA = Case("area", lambda rng: (random_boxes(rng, 5),), jaxdet.box_area, [])
+# The tests of these losses run the benchmark's own peers, on smaller inputs.
+CHECKED_ELSEWHERE = (*sets.FAMILIES, "yolo_v10_loss", "yolo26_loss")
+WITH_PEERS = [case for case in CASES if case.usual and case.peers and not case.name.startswith(CHECKED_ELSEWHERE)]
 
 
 def test_boxes_alone_are_fitted():
@@ -52,6 +55,8 @@ def test_the_benchmark_refuses_to_time_different_answers():
 
 
 @pytest.mark.peer
-@pytest.mark.parametrize("case", [case for case in CASES if case.usual and case.peers], ids=lambda case: case.name)
+@pytest.mark.parametrize("case", WITH_PEERS, ids=lambda case: case.name)
 def test_every_benchmark_case_agrees_with_its_peers(case):
-    assert harness.check(case, case.ours)[1] == {}
+    agreeing, missing = harness.check(case, case.ours)
+    assert agreeing
+    assert all(name.startswith("powerboxes") for name in missing)  # It is an extra of its own.

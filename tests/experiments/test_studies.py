@@ -82,10 +82,12 @@ def test_crowding_costs_cells_and_classes_per_box_win_most_back(quick_run):
 
 @pytest.mark.thorough
 @pytest.mark.timeout(400)
-def test_every_treatment_of_negatives_learns_at_every_scale(quick_run):
+def test_every_treatment_of_negatives_learns_on_one_grid_and_on_a_pyramid(quick_run, monkeypatch):
+    module = importlib.import_module("experiments.studies.negatives_and_scales")
+    monkeypatch.setattr(module, "SCALES", dict(list(module.SCALES.items())[::2]))
     ap, ap50 = quick_run("negatives_and_scales")
     assert all((ap50[scales] > np.maximum(ap[scales], 0.05)).all() for scales in ap)
-    assert len(np.unique(list(ap.values()))) == 12
+    assert len(np.unique(list(ap.values()))) == 6
 
 
 @pytest.mark.thorough

@@ -103,6 +103,7 @@ def test_loops_against_a_python_loop(platform, method):
             np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4 * abs(wanted).max())
 
 
+@pytest.mark.thorough
 @pytest.mark.usefixtures("small_blocks")
 def test_loops_under_vmap_and_with_second_derivatives_and_bfloat16():
     rng, anchors = np.random.default_rng(0), jd.point_anchors((40, 56), [8])

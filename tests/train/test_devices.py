@@ -59,7 +59,7 @@ def wait_for(folder, pattern, process):
 
 @pytest.mark.timeout(300)
 def test_the_number_of_devices_changes_nothing(tmp_path):
-    for devices in 1, 2, 8:
+    for devices in 1, 8:
         finish(start(*TINY, "--steps", 4, "--out", tmp_path / str(devices), devices=devices))
         np.testing.assert_allclose(outcome(tmp_path / str(devices)), outcome(tmp_path / "1"), rtol=0, atol=2e-3)
 

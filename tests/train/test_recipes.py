@@ -17,7 +17,7 @@ from jaxdet.train.sources import open_source
 
 SIZE = (32, 40)  # Not square, so that swapped axes show.
 WINDOWS = np.array([[x, y, x + 16, y + 16] for x in range(0, 25, 4) for y in range(0, 17, 4)])  # With no OpenCV.
-SLOW = set(RECIPES) - {"yolov1", "yolov8", "fast-rcnn"}
+SLOW = set(RECIPES) - {"yolov1"}
 
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.thorough] * (n in SLOW)) for n in RECIPES])
