@@ -135,7 +135,7 @@ def plot_confusion(report: Report) -> Figure:
     ticks = [printable(names[label]) for label in shown]
     axes.set_xticks(range(len(shown)), ticks, rotation=90, parse_math=False)
     axes.set_yticks(range(len(shown)), ticks, parse_math=False)
-    for row, column in np.argwhere(matrix):
+    for row, column in np.argwhere(matrix).tolist():
         colour = "white" if shares[row, column] > 0.5 else "black"
         axes.text(column, row, matrix[row, column], ha="center", va="center", fontsize=7, color=colour)
     return figure

@@ -55,8 +55,8 @@ def gaussian_heatmap(anchors: Anchors, truth: GroundTruth, *, classes: int, min_
 
     >>> truth = jaxdet.GroundTruth.from_lists([[[-10, -14, 22, 18]]], [[0]])
     >>> heat = jaxdet.gaussian_heatmap(jaxdet.point_anchors((4, 16), [4]), truth, classes=1)
-    >>> [round(value, 3) for value in heat.ravel().tolist()]
-    [0.135, 1.0, 0.135, 0.0]
+    >>> print(*(round(value, 3) for value in heat.ravel().tolist()))
+    0.135 1.0 0.135 0.0
     """
     check_at_least(1, classes=classes)
     grids, n = anchors.grid_sizes or (), anchors.boxes.shape[-2]

@@ -46,8 +46,9 @@ def supervise_queries(
 
     >>> truth, boxes = jaxdet.GroundTruth.from_lists([[[0, 0, 4, 8]]], [[0]]), jnp.array([[0.5, 0.5, 1, 1]])
     >>> matched = jaxdet.supervise_queries(jaxdet.HungarianMatcher(), [[0.0]], boxes, truth, image_size=(8, 8))
-    >>> [own.tolist() for own in matched.over_positives(jaxdet.query_box_terms, boxes[None])]
-    [[0.75], [0.5]]
+    >>> l1, apart = matched.over_positives(jaxdet.query_box_terms, boxes[None])
+    >>> l1.item(), apart.item()
+    (0.75, 0.5)
     """
     corners = denormalize_boxes(convert_boxes(boxes, "cxcywh", "xyxy"), image_size)
     scores = softmax_scores(logits) if softmax else LazyScores(jax.nn.sigmoid, logits)

@@ -92,7 +92,7 @@ def _filled[T](flags: T, **defaults: Any) -> T:
     return dataclasses.replace(flags, **left_out)  # type: ignore[type-var]
 
 
-def _level_for(sizes: NDArray) -> NDArray[np.int64]:
+def _level_for(sizes: NDArray | float) -> NDArray[np.int64]:
     """The finest level that holds objects of these sizes."""
     return np.ceil(np.log2(sizes / (_LARGEST_ON_A_LEVEL * FINEST_STRIDE))).clip(0).astype(int)
 
