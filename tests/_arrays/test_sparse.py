@@ -58,6 +58,7 @@ def crowded_scene():
 @pytest.mark.parametrize(
     "matcher", [jd.GridMatcher(), jd.OTAMatcher(3), jd.HungarianMatcher()], ids=lambda m: type(m).__name__
 )
+@pytest.mark.thorough
 def test_blocks_of_objects_give_what_all_at_once_do(matcher):
     results = []
     for platform in "cpu", "gpu":

@@ -63,6 +63,7 @@ def relabel(old, new):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.thorough
 def test_a_stopped_run_of_each_version_ends_as_it_would_have_and_predicts(tmp_path, version):
     run = stored_run(f"version-{version}-stopped", tmp_path)
     assert main([*RESUME, "--seed", "3", "--data", "blocks"]) == 0

@@ -25,6 +25,7 @@ def test_against_plain_scaling(rng):
 
 
 @pytest.mark.parametrize("shape", [(6, 6), (4, 9), (9, 4)])
+@pytest.mark.thorough
 def test_cold_plans_are_the_exact_answer(shape):
     cost = np.random.default_rng(0).random((5, *shape)) * 100 - 300
     exact = jaxdet.linear_assignment(cost)
