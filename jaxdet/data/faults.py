@@ -55,8 +55,8 @@ def label_faults(samples: Sequence[Sample]) -> Iterator[Fault]:
     outside = ((boxes[:, :2] < -slack) | ((boxes[:, 2:] > limit + slack) & (limit > 0))).any(1)
     first = first_alike(np.c_[image, labels, boxes])
     repeated = first != np.arange(len(first))
-    for row in np.flatnonzero(outside | (area <= 0) | repeated).tolist():
-        sample, start = samples[image[row]], starts[image[row]]
+    for row in np.flatnonzero(outside | (area <= 0) | repeated):
+        sample, start = samples[int(image[row])], starts[image[row]]
         problem = "leaves the image" if area[row] > 0 else "has no area"
         problem = f"repeats object {first[row] - start + 1}" if repeated[row] else problem
         where = "" if sample.id is None else f"image {sample.id}, "
