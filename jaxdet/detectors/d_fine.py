@@ -119,8 +119,8 @@ def d_fine_loss(
     wanted = convert_boxes(normalize_boxes(union.gather(truth).boxes, image_size), "xyxy", "cxcywh")
     teacher = jax.nn.log_softmax(stop_gradient(edges.logits).astype(boxes.dtype) / TEMPERATURE)
     confidence = jax.nn.sigmoid(stop_gradient(logits[-1]).max(-1).astype(boxes.dtype))
-    rows = (own[None] for own in (edges.positions(wanted), teacher, confidence))
-    localization, matched, others = refined.over_candidates(_edge_terms, bins, *rows)
+    for_all_layers = edges.positions(wanted)[None], teacher[None], confidence[None]
+    localization, matched, others = refined.over_candidates(_edge_terms, bins, *for_all_layers)
     negatives = refined.assignment.negative.sum(-1, dtype=jnp.int32)
     local = refined.loss(
         localization=Term(localization, refined.pairs, localization_weight),
