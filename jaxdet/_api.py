@@ -1,7 +1,17 @@
 """All the public names. `jaxdet` itself hands them out."""
 
 from jaxdet._parts import *  # noqa: F403
-from jaxdet.data.augment import mosaic, random_color, random_crop, random_flip, random_scale_shift
+from jaxdet.data.augment import (
+    draw_crop,
+    draw_flip,
+    draw_mosaic,
+    draw_scale_shift,
+    mosaic,
+    random_color,
+    random_crop,
+    random_flip,
+    random_scale_shift,
+)
 from jaxdet.data.batches import Batch
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError
@@ -10,6 +20,7 @@ from jaxdet.data.letterbox import letterbox, letterbox_boxes, unletterbox_boxes
 from jaxdet.data.read import read_dataset
 from jaxdet.data.results import read_detections, write_coco_results
 from jaxdet.data.synthetic import SyntheticScenes
+from jaxdet.data.transform import Transform
 from jaxdet.detectors.centernet import centernet_decode, centernet_loss
 from jaxdet.detectors.d_fine import d_fine_loss
 from jaxdet.detectors.deformable_detr import deformable_detr_loss
@@ -18,6 +29,9 @@ from jaxdet.detectors.detr import detr_decode, detr_loss
 from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss
 from jaxdet.detectors.fcos import fcos_decode, fcos_loss
 from jaxdet.detectors.gfl import gfl_loss
+from jaxdet.detectors.keypoint_rcnn import keypoint_rcnn_decode, keypoint_rcnn_loss, keypoint_rcnn_targets
+from jaxdet.detectors.mask2former import mask2former_decode, mask2former_loss
+from jaxdet.detectors.mask_rcnn import mask_rcnn_decode, mask_rcnn_loss
 from jaxdet.detectors.rcnn import rcnn_decode, rcnn_loss
 from jaxdet.detectors.retinanet import retinanet_decode, retinanet_loss
 from jaxdet.detectors.rf_detr import rf_detr_loss
@@ -25,6 +39,8 @@ from jaxdet.detectors.rpn import rpn_loss
 from jaxdet.detectors.rt_detr import rt_detr_loss
 from jaxdet.detectors.ssd import ssd_decode, ssd_loss
 from jaxdet.detectors.yolo26 import yolo26_decode, yolo26_loss
+from jaxdet.detectors.yolo_mask import yolo_mask_decode, yolo_mask_loss
+from jaxdet.detectors.yolo_pose import yolo_pose_decode, yolo_pose_loss
 from jaxdet.detectors.yolo_v1 import yolo_v1_decode, yolo_v1_encode, yolo_v1_from_darknet, yolo_v1_loss
 from jaxdet.detectors.yolo_v2 import yolo_v2_decode, yolo_v2_loss
 from jaxdet.detectors.yolo_v3 import yolo_v3_decode, yolo_v3_loss
@@ -34,6 +50,8 @@ from jaxdet.detectors.yolox import yolox_decode, yolox_loss
 from jaxdet.metrics.accumulator import Accumulator
 from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.evaluate import evaluate
+from jaxdet.metrics.keypoints import CocoKeypoints
+from jaxdet.metrics.lvis import Lvis
 from jaxdet.metrics.report import Report
 from jaxdet.metrics.voc import Voc
 
@@ -47,6 +65,7 @@ __all__ = [
     "Candidates",
     "ClassCost",
     "Coco",
+    "CocoKeypoints",
     "Coder",
     "Coverage",
     "DataError",
@@ -67,8 +86,11 @@ __all__ = [
     "LazyScores",
     "LinearDecay",
     "Loss",
+    "Lvis",
+    "MaskCost",
     "Matcher",
     "MaxIoUMatcher",
+    "OKSCost",
     "OTAMatcher",
     "PriorMatcher",
     "Record",
@@ -80,6 +102,7 @@ __all__ = [
     "Target",
     "TaskAlignedMatcher",
     "Term",
+    "Transform",
     "Voc",
     "YoloCoder",
     "balanced_sample",
@@ -92,6 +115,7 @@ __all__ = [
     "clip_boxes",
     "compiled",
     "convert_boxes",
+    "crop_masks",
     "d_fine_loss",
     "deformable_detr_loss",
     "deim_loss",
@@ -99,9 +123,15 @@ __all__ = [
     "denormalize_boxes",
     "detr_decode",
     "detr_loss",
+    "dice",
+    "dice_loss",
     "diou",
     "distribution_focal_loss",
     "distribution_mean",
+    "draw_crop",
+    "draw_flip",
+    "draw_mosaic",
+    "draw_scale_shift",
     "evaluate",
     "fast_rcnn_decode",
     "fast_rcnn_loss",
@@ -120,15 +150,28 @@ __all__ = [
     "iou",
     "iou_loss",
     "iou_matrix",
+    "keypoint_rcnn_decode",
+    "keypoint_rcnn_loss",
+    "keypoint_rcnn_targets",
     "kmeans_priors",
     "letterbox",
     "letterbox_boxes",
     "linear_assignment",
+    "mask2former_decode",
+    "mask2former_loss",
+    "mask_boxes",
+    "mask_iou",
+    "mask_iou_matrix",
+    "mask_rcnn_decode",
+    "mask_rcnn_loss",
     "matchability_loss",
     "matrix_nms",
     "mosaic",
     "nms",
     "normalize_boxes",
+    "oks",
+    "oks_loss",
+    "paste_masks",
     "point_anchors",
     "postprocess",
     "prior_anchors",
@@ -139,6 +182,7 @@ __all__ = [
     "random_color",
     "random_crop",
     "random_flip",
+    "random_points",
     "random_scale_shift",
     "rcnn_crops",
     "rcnn_decode",
@@ -146,6 +190,7 @@ __all__ = [
     "rcnn_regressors",
     "read_dataset",
     "read_detections",
+    "resize_masks",
     "retinanet_decode",
     "retinanet_loss",
     "rf_detr_loss",
@@ -154,6 +199,7 @@ __all__ = [
     "rpn_loss",
     "rpn_proposals",
     "rt_detr_loss",
+    "sample_mask",
     "sample_rois",
     "scale_boxes",
     "sigmoid_loss",
@@ -169,6 +215,7 @@ __all__ = [
     "supervise",
     "supervise_queries",
     "tuned_for",
+    "uncertain_points",
     "unletterbox_boxes",
     "unmatched_share",
     "varifocal_loss",
@@ -176,6 +223,10 @@ __all__ = [
     "write_coco_results",
     "yolo26_decode",
     "yolo26_loss",
+    "yolo_mask_decode",
+    "yolo_mask_loss",
+    "yolo_pose_decode",
+    "yolo_pose_loss",
     "yolo_v1_decode",
     "yolo_v1_encode",
     "yolo_v1_from_darknet",

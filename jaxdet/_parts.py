@@ -11,6 +11,7 @@ from jaxdet.coders import Coder, DeltaCoder, DistanceCoder, YoloCoder
 from jaxdet.denoising import Denoising, denoising_queries
 from jaxdet.edges import Edges
 from jaxdet.heads import flatten_levels, stack_layers
+from jaxdet.keypoints import oks, oks_loss
 from jaxdet.losses.elementwise import (
     focal_loss,
     heatmap_loss,
@@ -22,20 +23,24 @@ from jaxdet.losses.elementwise import (
     varifocal_loss,
 )
 from jaxdet.losses.softmax import distribution_focal_loss, distribution_mean, softmax_loss, softmax_scores
+from jaxdet.masks.overlap import dice, dice_loss, mask_boxes, mask_iou, mask_iou_matrix
+from jaxdet.masks.points import random_points, resize_masks, sample_mask, uncertain_points
 from jaxdet.matchers.assignment import Assignment, Coverage, Matcher
 from jaxdet.matchers.atss import ATSSMatcher
 from jaxdet.matchers.bipartite import BipartiteMatcher
 from jaxdet.matchers.by_class import class_overlaps, gaussian_heatmap
-from jaxdet.matchers.costs import ClassCost, FocalCost, GIoUCost, L1Cost
+from jaxdet.matchers.costs import ClassCost, FocalCost, GIoUCost, L1Cost, OKSCost
 from jaxdet.matchers.fcos import FCOSMatcher
 from jaxdet.matchers.grid import GridMatcher
 from jaxdet.matchers.hungarian import HungarianMatcher
+from jaxdet.matchers.mask_cost import MaskCost
 from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.matchers.ota import OTAMatcher, SimOTAMatcher
 from jaxdet.matchers.prior import PriorMatcher
 from jaxdet.matchers.task_aligned import TaskAlignedMatcher
 from jaxdet.roi.align import pyramid_roi_align, roi_align
 from jaxdet.roi.crops import rcnn_crops
+from jaxdet.roi.masks import crop_masks, paste_masks
 from jaxdet.roi.pool import roi_pool
 from jaxdet.samplers import balanced_sample, best_k, federated_class_weights, hard_negatives, sample_rois
 from jaxdet.solvers.assignment import linear_assignment

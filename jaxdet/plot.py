@@ -11,6 +11,7 @@ from jaxdet._extras import needs_extra
 from jaxdet._text import printable
 from jaxdet.matchers.assignment import Assignment
 from jaxdet.metrics.report import Report
+from jaxdet.metrics.rle import drawn
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
@@ -18,18 +19,22 @@ from jaxdet.supervision.supervise import LEAST_QUALITY
 
 with needs_extra("train"):
     from matplotlib.axes import Axes
+    from matplotlib.colors import to_rgba
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch, Rectangle
+
+_SURE_KEYPOINT = 0.01  # Low, since a heatmap's peak holds a small share of it.
 
 
 def draw_boxes(
     axes: Axes, image: ArrayLike, boxes: GroundTruth | Detections, *, class_names: Sequence[str] | None = None
 ) -> None:
-    """Draw one image with its truth or its detections, a colour for each class."""
+    """Draw one image with its truth or its detections, a colour for each class. Masks and keypoints are drawn too."""
     image, boxes = np.asarray(image), jax.device_get(boxes)
     if np.ndim(boxes.mask) != 1:
         raise ValueError(f"boxes: expected those of one image, got batch axes {np.shape(boxes.mask)[:-1]}")
     _show(axes, image)
+    _draw_shapes(axes, image.shape[:2], boxes)
     for slot in np.flatnonzero(boxes.mask)[::-1]:
         label, score = int(boxes.labels[slot]), f" {boxes.scores[slot]:.2f}" if isinstance(boxes, Detections) else ""
         _tagged(
@@ -110,7 +115,7 @@ def plot_detections(
 def plot_curves(report: Report) -> Figure:
     """Precision against recall, for all classes together and for each. The legend names at most ten."""
     figure = Figure((7, 5), layout="constrained")
-    title = f"IoU {report.iou_threshold:g}"
+    title = f"{report.similarity} {report.iou_threshold:g}"
     axes = figure.add_subplot(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02), title=title)
     labels = np.flatnonzero(~np.isnan(report.per_class["AP"])).tolist()
     many, lines = len(labels) > 10, []
@@ -151,7 +156,7 @@ def plot_errors(report: Report) -> Figure:
         axes.bar_label(
             bars, ["no such objects" if np.isnan(value) else f"{value:.3f}" for value in figures.values()], padding=3
         )
-        axes.set(title=f"AP at IoU {report.iou_threshold:g} {title}", xmargin=0.2, yinverted=True)
+        axes.set(title=f"AP at {report.similarity} {report.iou_threshold:g} {title}", xmargin=0.2, yinverted=True)
     return figure
 
 
@@ -166,6 +171,23 @@ def plot_losses(history: Mapping[str, ArrayLike]) -> Figure:
         lines += axes.plot([run.mean() + 1 for run in runs], means, marker="." if len(runs) < 20 else "")
     _legend(axes, lines, list(history))
     return figure
+
+
+def _draw_shapes(axes: Axes, size: tuple[int, ...], objects: GroundTruth | Detections) -> None:
+    """Masks as a tint of their class's colour. A keypoint has its own colour, and shows if it is labelled or scored."""
+    slots = np.flatnonzero(objects.mask)[::-1]
+    if objects.instance_masks is not None and len(slots):
+        masks = np.asarray(objects.instance_masks)
+        tint = np.zeros((*(masks.shape[1:] or size), 4), np.uint8)
+        for slot in slots:
+            pixels = drawn(masks[slot], size) if masks.dtype == object else masks[slot]
+            tint[pixels] = np.multiply(to_rgba(f"C{objects.labels[slot] % 10}", 0.55), 255)
+        axes.imshow(tint, extent=(0, size[1], size[0], 0), interpolation="nearest")
+    if objects.keypoints is not None:
+        points = np.asarray(objects.keypoints)[slots]
+        x, y, _ = points[shown := points[..., 2] > (_SURE_KEYPOINT if isinstance(objects, Detections) else 0)].T
+        colours = [f"C{number % 10}" for number in shown.nonzero()[1]]
+        axes.scatter(x, y, s=16, c=colours, edgecolors="white", linewidths=0.6, zorder=3)
 
 
 def _legend(axes: Axes, lines: list, names: list[str]) -> None:

@@ -27,6 +27,7 @@ __all__ = [
     "LayerBoxes",
     "LayerLogits",
     "Logits",
+    "MaskLogits",
     "Output",
     "Overlap",
     "Scalar",
@@ -63,6 +64,9 @@ LayerBoxes = Float[Array, "*#batch L N 4"] | None
 
 Output = Uncast[Float[Array, "*#batch N channels"]]
 """A head that gives all of a candidate's numbers in one row. It keeps its own float type."""
+
+MaskLogits = Uncast[Float[Array, "*#batch N h w"]]
+"""The logits of an instance mask for each candidate. They keep their own float type."""
 
 Column = Float[Array, "*#batch N"] | Float[Array, "*#batch N 1"]
 """One number for each candidate, with or without the last axis that a head gives it."""

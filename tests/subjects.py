@@ -1,9 +1,12 @@
 """Every public array function, matcher and loss, a line each. `s` is a `jaxdet.testing.Scene`."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 
 import jaxdet as jd
+from jaxdet._arrays.batching import regrouped
 from jaxdet.testing import Subject
 
 ONE_GRID = {"grids": ((4, 4),)}
@@ -227,6 +230,76 @@ def mosaic(s):
     return jd.mosaic(s.key, images, truth)
 
 
+def tiles(s, *shape):
+    """A small array for each candidate."""
+    return regrouped(s.raw[..., : math.prod(shape)], 1, *shape)
+
+
+def head(loss, *shape, **options):
+    """A loss that is added to another, on that one's assignment."""
+
+    def call(s):
+        rois = jnp.broadcast_to(s.anchors.boxes, s.boxes.shape[:-1] + (4,))
+        return by_name(loss)(tiles(s, *shape), rois, s.shaped_truth, assignment=loose(s), **s.weights, **options)
+
+    return call
+
+
+def yolo_mask(s):
+    prototypes = jnp.concatenate([s.images, -s.images], -3)  # So that there are two strips.
+    found = {"assignment": loose(s), "image_size": s.image_size}
+    return jd.yolo_mask_loss(tiles(s, 2), prototypes, s.anchors, s.shaped_truth, **found, **s.weights)
+
+
+def yolo_pose(s):
+    return jd.yolo_pose_loss(tiles(s, 2, 3), s.anchors, s.shaped_truth, assignment=loose(s), **s.weights)
+
+
+def mask2former(s):
+    return jd.mask2former_loss(logits(s, 4), tiles(s, 3, 4), s.shaped_truth, key=s.key, points=8, **s.weights)
+
+
+def mask_measures(s):
+    a, b = jax.nn.sigmoid(tiles(s, 4, 5)), tiles(s, 4, 6)[..., 1:].real > 0
+    paired = jd.mask_iou(a, b), jd.dice(a, b), jd.dice_loss(tiles(s, 4, 5), b)
+    return (
+        *paired,
+        jd.mask_iou_matrix(a, b),
+        jd.mask_boxes(b, image_size=sizes(s)).astype(a.dtype),
+        jd.matrix_nms(b, s.scores[..., 0]),
+    )
+
+
+def mask_points(s):
+    points = jd.random_points(s.key, s.truth, 6)
+    return jd.sample_mask(s.images[..., 0], points), jd.uncertain_points(tiles(s, 4, 5), points, 3, mask=s.mask)
+
+
+def mask_decoders(s):
+    return (
+        jd.yolo_mask_decode(tiles(s, 2), s.images, s.boxes / 4, image_size=(8, 6)),
+        jd.mask_rcnn_decode(tiles(s, 2, 3, 2), s.boxes / 4, s.mask.astype(jnp.int32), image_size=(8, 6)),
+        jd.mask2former_decode(logits(s, 4), tiles(s, 4, 5), image_size=sizes(s)),
+    )
+
+
+def keypoint_parts(s):
+    points = jd.yolo_pose_decode(tiles(s, 2, 3), s.anchors)
+    wanted = jd.keypoint_rcnn_decode(tiles(s, 3, 4, 2), s.boxes)
+    return jd.oks(points, wanted, 50 + s.scores[..., 0]), jd.oks_loss(points, wanted, 90, sigmas=(0.3, 0.2))
+
+
+def shape_costs(s):
+    candidates = jd.Candidates(keypoints=16 + 8 * tiles(s, 2, 2), mask_logits=tiles(s, 4, 5), mask=s.mask)
+    return jd.HungarianMatcher((jd.MaskCost(), jd.OKSCost()))(candidates, s.shaped_truth)
+
+
+def drawn_transforms(s):
+    flip, others = jd.draw_flip(s.key, s.images), (jd.draw_scale_shift, jd.draw_crop)
+    flipped = flip.truth(s.shaped_truth, mirrored_keypoints=(1, 0))
+    return flipped, *(draw(s.key, s.images).truth(s.shaped_truth) for draw in others), flip.points(s.boxes[..., :2])
+
+
 SUBJECTS = [
     plain("convert_boxes", lambda s: jd.convert_boxes(s.boxes, "yxyx", "cxcywh")),
     plain("box_area", lambda s: jd.box_area(s.boxes)),
@@ -364,6 +437,21 @@ SUBJECTS = [
     Subject("weighted_boxes_fusion", fusion),
     plain("random_crop", lambda s: jd.random_crop(s.key, s.images, s.truth, aspect=0.2)),
     plain("random_color", lambda s: jd.random_color(s.key, jnp.concatenate([s.images, s.images[..., :1]], -1))),
-    plain("mosaic", mosaic),
-    plain("SyntheticScenes", lambda s: jd.SyntheticScenes(image_size=(16, 24))(s.key), widens=False),
+    plain("mosaic and draw_mosaic", mosaic),
+    plain(
+        "SyntheticScenes",
+        lambda s: jd.SyntheticScenes(image_size=(16, 24))(s.key, instance_masks=True, keypoints=True),
+        widens=False,
+    ),
+    weighted("yolo_mask_loss", yolo_mask, classes=False),
+    weighted("yolo_pose_loss", yolo_pose, classes=False),
+    weighted("mask_rcnn_loss with crop_masks", head(jd.mask_rcnn_loss, 2, 3, 3, image_size=(32, 32))),
+    weighted("keypoint_rcnn_loss with keypoint_rcnn_targets", head(jd.keypoint_rcnn_loss, 3, 4, 2), classes=False),
+    weighted("mask2former_loss", mask2former),
+    Subject("MaskCost and OKSCost", shape_costs, solves=True),
+    plain("mask_iou mask_iou_matrix dice dice_loss mask_boxes matrix_nms", mask_measures),
+    plain("random_points sample_mask uncertain_points", mask_points),
+    plain("yolo_mask_decode resize_masks mask_rcnn_decode paste_masks mask2former_decode", mask_decoders),
+    plain("yolo_pose_decode keypoint_rcnn_decode oks oks_loss", keypoint_parts),
+    plain("Transform draw_flip draw_scale_shift draw_crop", drawn_transforms),
 ]

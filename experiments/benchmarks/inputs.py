@@ -55,6 +55,27 @@ def truth(rng: np.random.Generator, load: Load, side: float) -> jaxdet.GroundTru
     )
 
 
+def with_masks(truth: jaxdet.GroundTruth, side: int, stride: int) -> jaxdet.GroundTruth:
+    """Each object is the ellipse in its box, or at least the pixel at its centre."""
+    masks = np.zeros((*truth.mask.shape, side // stride, side // stride), bool)
+    centres = np.arange(side // stride, dtype=np.float32) * stride + stride / 2
+    for place in zip(*truth.mask.nonzero(), strict=True):
+        low, high = truth.boxes[place].reshape(2, 2, 1)
+        across, down = ((2 * centres - low - high) / (high - low)) ** 2
+        masks[place] = across[None] <= max(1, across.min() + down.min() + 1e-3) - down[:, None]
+    return truth.replace(instance_masks=masks)
+
+
+def with_keypoints(rng: np.random.Generator, truth: jaxdet.GroundTruth, points: int) -> jaxdet.GroundTruth:
+    """Points anywhere in each box. A third are unlabelled, but never an object's first."""
+    keypoints = np.zeros((*truth.mask.shape, points, 3), np.float32)
+    boxes = truth.boxes[truth.mask][:, None]
+    places = rng.uniform(boxes[..., :2], boxes[..., 2:], (len(boxes), points, 2))
+    visibility = rng.integers(np.int64(np.arange(points) == 0), 3, (len(boxes), points))[..., None]
+    keypoints[truth.mask] = np.concatenate([places * (visibility > 0), visibility], -1)
+    return truth.replace(keypoints=keypoints)
+
+
 def normal(rng: np.random.Generator, *shape: int, mean: float = 0, deviation: float = 1) -> np.ndarray:
     """Past a million numbers they repeat, since drawing more would take longer than all that is timed."""
     size = math.prod(shape)

@@ -21,18 +21,24 @@ LOADS = {
 }
 
 
-def swept(case: Case, typical: Load = Load(), loads: Mapping[str, Load] = LOADS) -> list[Case]:
-    """The case at every load. Its `draw` and `draw_to_check` take a `load` too."""
+def swept(
+    case: Case, typical: Load = Load(), loads: Mapping[str, Load] = LOADS, growing: Load | None = None
+) -> list[Case]:
+    """The case at every load. Its `draw` and `draw_to_check` take a `load` too.
+
+    Growth is measured from `growing`, where ten times the typical batch would not fit in memory.
+    """
 
     def at(load: Load, **changes: Any) -> Case:
         to_check = case.draw_to_check and partial(case.draw_to_check, load=load)
         return replace(case, draw=partial(case.draw, load=load), draw_to_check=to_check, **changes)
 
-    usual, few = at(typical, ways=WITHOUT_GRAD), typical._replace(objects=7)
+    usual, base = at(typical, ways=WITHOUT_GRAD), growing or typical
+    start, few = at(base).draw if growing else usual.draw, base._replace(objects=7)
     growth = {
-        "slots": (usual.draw, at(typical._replace(slots=10 * typical.slots)).draw),
+        "slots": (start, at(base._replace(slots=10 * base.slots)).draw),
         "objects": (at(few).draw, at(few._replace(objects=70)).draw),
-        "candidates": (at(typical._replace(zoom=0.1)).draw, usual.draw),
+        "candidates": (at(base._replace(zoom=0.1)).draw, start),
     }
     return [
         replace(usual, growth=growth),
@@ -73,6 +79,7 @@ def loss_cases(
     heads: int,
     typical: Load = Load(),
     loads: Mapping[str, Load] = LOADS,
+    growing: Load | None = None,
     **options: Any,
 ) -> list[Case]:
     """The value alone on the typical batch, and with the gradient in the first `heads` inputs at every load."""
@@ -84,4 +91,7 @@ def loss_cases(
         return Case(name, draw, ours, [peer.peer(gradient=gradient)] if peer else [], **options)
 
     alone = replace(swept(case(name, total, False), typical)[0], growth={}, usual=False)
-    return [alone, *swept(case(f"{name} and gradient", jax.value_and_grad(total, range(heads)), True), typical, loads)]
+    return [
+        alone,
+        *swept(case(f"{name} and gradient", jax.value_and_grad(total, range(heads)), True), typical, loads, growing),
+    ]

@@ -1,5 +1,6 @@
 """Run a function written for one image over any batch axes, sharded or not."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Array
+from jaxtyping import Array, Int
 
 from jaxdet._arrays.closures import opened
 from jaxdet._arrays.loops import varying_as
@@ -78,6 +79,27 @@ def mapped[T](function: Callable[..., T], rank: int, *trees: Any, loops: bool = 
     if not own:
         return jax.tree.map(lambda leaf: leaf[None], one({}))
     return jax.lax.map(one, own) if loops and by_platform(cpu=True, accelerator=False) else jax.vmap(one)(own)
+
+
+def pooled(array: Array, rank: int) -> tuple[Array, Int[Array, " *batch"]]:
+    """One device's `[*batch, M, ...]` as one table of all its images' rows, and where each image's start.
+
+    Reading a row of it touches no other. A loop over the images would instead copy all the rows of each.
+    """
+    images, rows = math.prod(array.shape[:rank]), array.shape[rank]
+    starts = rows * jnp.arange(images, dtype=jnp.int32).reshape(array.shape[:rank])
+    return array.reshape(images * rows, *array.shape[rank + 1 :]), varying_as(starts, array)
+
+
+def per_image_pooled[T](function: Callable[..., T], rank: int, large: Array, *trees: Any) -> T:
+    """`per_image` with `loops`, where `function` first takes what `pooled` makes of a `large` array."""
+
+    @scheduled
+    def on_device(large: Array, *trees: Any) -> T:
+        table, starts = pooled(large, rank)
+        return varying_as(mapped(partial(function, table), rank, starts, *trees, loops=True), trees)
+
+    return per_device(on_device, rank, large, *trees)
 
 
 def regrouped(array: Array, axes: int, *shape: int) -> Array:

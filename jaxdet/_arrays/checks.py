@@ -5,13 +5,14 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jaxdet._arrays.annotations import ArraySpec, alternatives, array_specs
 from jaxdet._arrays.record import Record, stored_fields
 
 _KINDS: dict[Any, tuple[str, tuple[str, ...]]] = {Bool: ("booleans", ("bool",)), Int: ("integers", ("integral",))}
 _NUMBERS = ("real numbers", ("integral", "real floating"))
+_SHARES = ("booleans or real numbers", ("bool", "integral", "real floating"))
 
 
 class _Argument(NamedTuple):
@@ -68,7 +69,7 @@ def _arrays_in(name: str, value: Any, annotation: Any) -> Iterator[list[_Argumen
 
 
 def _as_array(name: str, value: Any, spec: ArraySpec) -> Array:
-    description, kinds = _KINDS.get(spec.kind, _NUMBERS)
+    description, kinds = _KINDS.get(spec.kind, _SHARES if spec.kind is Shaped else _NUMBERS)
     try:
         with jax.numpy_dtype_promotion("standard"):
             array = jnp.asarray(value)

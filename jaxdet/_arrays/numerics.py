@@ -77,6 +77,11 @@ def is_label(labels: Int[Array, " *batch"], classes: int) -> Bool[Array, "*batch
     return labels[..., None] == jnp.expand_dims(indices(classes), range(labels.ndim))
 
 
+def tent(distance: Array) -> Array:
+    """The weight, in linear interpolation, of a pixel so far away."""
+    return jnp.maximum(1 - abs(distance), 0)
+
+
 def add_up(arrays: Iterable[Array]) -> Array:
     """The elementwise sum of one array or more."""
     return functools.reduce(jnp.add, arrays)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
+import numpy as np
 from jax import export
 
 from jaxdet._arrays.annotations import array_specs, is_open_ended, is_static, resolved
@@ -108,5 +109,6 @@ def with_float_weights(tree: Any) -> Any:
 
 
 def as_tuples(value: Any) -> Any:
-    """Lists, at any depth, as tuples."""
+    """Lists and NumPy arrays, at any depth, as tuples."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
     return tuple(map(as_tuples, value)) if isinstance(value, list) else value

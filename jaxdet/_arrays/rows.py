@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxdet._arrays.batching import mapped, per_device, take
+from jaxdet._arrays.batching import mapped, per_device, pooled, take
 from jaxdet._arrays.derivatives import standing_in_for
 from jaxdet._arrays.loops import varying_as
 from jaxdet._arrays.numerics import masked
@@ -18,7 +18,10 @@ Arrays = list[Array]
 
 
 class Rows(NamedTuple):
-    """All that a row function reads. There is one batch axis, which has size 1 on what the images share."""
+    """All that a row function reads. There is one batch axis, which has size 1 on what the images share.
+
+    Where each image is cut into parts, that axis counts parts, but whole images on what an image's parts share.
+    """
 
     constants: Arrays  # What it closed over.
     per_image: Arrays
@@ -38,32 +41,44 @@ class RowFunction(NamedTuple):
 
 def run_rows(
     schedule: Callable[[RowFunction, Rows], Arrays],
-    function: Callable[[Any, Any], Any],
+    function: Callable[..., Any],
     chosen: Array,
     per_row: Any,
     per_image: Any = (),
+    *,
+    large: Array | None = None,
+    in_parts: bool = False,
 ) -> Any:
     """Run `function(one row of per_row, one image of per_image)` by a `schedule`, which keeps the batch axis.
 
-    All arrays have the batch axes of `chosen`, of which any may have size 1.
+    All arrays have the batch axes of `chosen`, of which any may have size 1. With `in_parts` the last of them counts
+    the parts of an image, and what those share is not copied. Given a `large` array, the function has a third argument:
+    what `pooled` makes of that.
     """
     rank = chosen.ndim - 1
 
-    def on_device(chosen: Array, per_row: Any, per_image: Any) -> Any:
+    def on_device(chosen: Array, per_row: Any, per_image: Any, large: Array | None) -> Any:
+        table, starts = (None, None) if large is None else pooled(large, rank)
+        per_image = per_image, starts
+
+        def of_row(row: Any, image: Any) -> Any:
+            return function(row, image[0], *[] if table is None else [(table, image[1])])
+
         batch = jnp.broadcast_shapes(*(leaf.shape[:rank] for leaf in jax.tree.leaves((chosen, per_row, per_image))))
 
         def one_batch_axis(leaf: Array) -> Array:
             is_shared = all(size == 1 for size in leaf.shape[:rank])
-            leaf = leaf if is_shared else jnp.broadcast_to(leaf, batch + leaf.shape[rank:])
-            return leaf.reshape(1 if is_shared else math.prod(batch), *leaf.shape[rank:])
+            own = (*batch[:-1], leaf.shape[rank - 1]) if in_parts else batch
+            leaf = leaf if is_shared else jnp.broadcast_to(leaf, own + leaf.shape[rank:])
+            return leaf.reshape(1 if is_shared else math.prod(own), *leaf.shape[rank:])
 
         chosen = jnp.broadcast_to(chosen, (*batch, chosen.shape[-1]))
         chosen, per_row, per_image = jax.tree.map(one_batch_axis, (chosen, per_row, per_image))
-        row_function, constants, structure = _traced(function, per_row, per_image)
+        row_function, constants, structure = _traced(of_row, per_row, per_image)
         results = schedule(row_function, Rows(constants, jax.tree.leaves(per_image), jax.tree.leaves(per_row), chosen))
         return structure.unflatten(result.reshape(batch + result.shape[1:]) for result in results)
 
-    return per_device(on_device, rank, chosen, per_row, per_image)
+    return per_device(on_device, rank, chosen, per_row, per_image, large)
 
 
 def all_rows(function: RowFunction, rows: Rows) -> Arrays:

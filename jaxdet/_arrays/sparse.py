@@ -57,16 +57,16 @@ def on_fewer_rows[T](function: Callable[[Array], T], wanted: Bool[Array, " n"]) 
     It is compiled for a few numbers of rows, and runs the smallest that holds them. An accelerator takes all the images
     at once, and so goes by the fullest.
     """
-    n, order, most = len(wanted), true_first(wanted), _most_of_any_lane(count(wanted))
+    n, order, most = len(wanted), true_first(wanted), most_of_any_lane(count(wanted))
     sizes = [size for size in by_platform(cpu=(16, 128, 1024), accelerator=(32, 64, 256, 1024)) if size < n]
     branches = [lambda size=size: function(order[:size]) for size in (*sizes, n)]
     return jax.lax.switch(sum((most > size).astype(order.dtype) for size in sizes), branches)
 
 
 @jax.custom_batching.custom_vmap
-def _most_of_any_lane(number: Array) -> Array:
+def most_of_any_lane(number: Array) -> Array:
     """Under `vmap`, one number for all lanes. A branch that differed between them would run every arm."""
     return number
 
 
-_most_of_any_lane.def_vmap(lambda _, __, numbers: (_most_of_any_lane(numbers.max(0, initial=0)), False))
+most_of_any_lane.def_vmap(lambda _, __, numbers: (most_of_any_lane(numbers.max(0, initial=0)), False))

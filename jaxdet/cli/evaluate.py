@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -21,17 +21,17 @@ from jaxdet.data.joining.classes import ClassesBy
 from jaxdet.data.joining.images import ImagesBy
 from jaxdet.data.read import read_dataset
 from jaxdet.data.results import read_results
+from jaxdet.keypoints import usual_sigmas
 from jaxdet.metrics.coco import Coco
-from jaxdet.metrics.evaluate import evaluate
+from jaxdet.metrics.evaluate import evaluate, sole_shape
+from jaxdet.metrics.keypoints import CocoKeypoints
+from jaxdet.metrics.lvis import Lvis
 from jaxdet.metrics.report import Report
 from jaxdet.metrics.tables import DetectionTable
 from jaxdet.metrics.voc import Voc
 
-PROTOCOLS: dict[str, Coco | Voc] = {
-    "coco": Coco(),
-    "voc2007": Voc(eleven_point=True, inclusive_pixels=True),
-    "voc2012": Voc(inclusive_pixels=True),
-}
+Name = Literal["coco", "coco-masks", "coco-keypoints", "lvis", "lvis-masks", "voc2007", "voc2012"]
+_DEVKIT = {"voc2007": Voc(eleven_point=True, inclusive_pixels=True), "voc2012": Voc(inclusive_pixels=True)}
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,10 @@ class Flags:
     """A COCO file or folder, a VOC folder or a YOLO folder."""
     detections: Positional[Path]
     """A COCO results file, the devkit's result files, or a folder of YOLO predictions."""
-    protocol: Literal["coco", "voc2007", "voc2012"] = "coco"
-    """The VOC names mean the devkit's exact rules."""
+    protocol: Name | None = None
+    """By default COCO's, or LVIS's for an LVIS file, on boxes if the results have any. VOC's are the devkit's rules."""
+    sigmas: tuple[float, ...] | None = None
+    """For the OKS, one for each keypoint. By default COCO's for 17 points, and otherwise their mean, 0.067."""
     split: str | None = None
     """The part of the truth to score against."""
     images: Path | None = None
@@ -64,11 +66,14 @@ class Flags:
 
 def main(arguments: Sequence[str], started: float) -> None:
     flags = parse(Flags, arguments, "jaxdet evaluate")
-    protocol = _protocol(flags)
     truth = read_dataset(flags.truth, split=flags.split, images=flags.images)
     description = described([flags.classes], Survey(flags.classes)) if flags.classes else None
     found, unused = read_results(flags.detections, truth, description, flags.images_by, flags.classes_by)
-    report = evaluate(found, truth, protocol=protocol)
+    try:
+        protocol = _protocol(flags, truth, found)
+        report = evaluate(found, truth, protocol=protocol)
+    except ValueError as error:  # Such as results with other keypoints than the truth's.
+        raise UserError(str(error)) from error
     if flags.plots:
         from jaxdet.plot import plot_confusion, plot_curves, plot_errors
 
@@ -80,17 +85,55 @@ def main(arguments: Sequence[str], started: float) -> None:
     for line in [as_json(figures)] if flags.json else [*str(report).splitlines(), ""]:
         say(line)
     warnings = [f"warning: {line}" for line in (*abridged(unused), *_doubts(found, truth, flags.detections))]
-    for line in *_coverage(found, truth), *_cap(report, found, protocol), *warnings:
+    for line in (
+        *_coverage(found, truth),
+        *_rules(flags, protocol, found, truth),
+        *_cap(report, found, protocol),
+        *warnings,
+    ):
         say(line, sys.stderr if flags.json else sys.stdout)
 
 
-def _protocol(flags: Flags) -> Coco | Voc:
-    protocol, cap = PROTOCOLS[flags.protocol], flags.max_detections
-    if cap is None:
+def _protocol(flags: Flags, truth: Dataset, found: DetectionTable) -> Coco | Voc:
+    family, _, scored = (flags.protocol or "").partition("-")
+    shapes = {"masks": ["instance_masks"], "keypoints": ["keypoints"]}.get(scored, [] if family else sole_shape(found))
+    shapes = sole_shape(found) if flags.protocol == "lvis" else shapes
+    for shape in shapes:
+        if len(found) and getattr(found, shape) is None:
+            raise UserError(f"{flags.detections}: has no {scored}, which --protocol {flags.protocol} scores")
+    protocol = _DEVKIT.get(family) or truth.protocol(**dict.fromkeys(shapes, True))
+    if family == "lvis" and not isinstance(protocol, Lvis):
+        raise UserError(f"{flags.truth}: its images have no neg_category_ids, which --protocol {flags.protocol} needs")
+    if family == "coco" and isinstance(protocol, Lvis):
+        protocol = Coco(masks=protocol.masks)
+    if flags.sigmas is not None:
+        if not isinstance(protocol, CocoKeypoints):
+            raise UserError("--sigmas is for --protocol coco-keypoints")
+        protocol = replace(protocol, sigmas=flags.sigmas)
+    if (cap := flags.max_detections) is None:
         return protocol
     if isinstance(protocol, Voc) or cap < 1:
         raise UserError("--max-detections must be 1 or more, and is for --protocol coco")
-    return Coco(max_detections=(*(less for less in protocol.max_detections if less < cap), cap))
+    return replace(protocol, max_detections=(*(less for less in protocol.max_detections if less < cap), cap))
+
+
+def _rules(flags: Flags, protocol: Coco | Voc, found: DetectionTable, truth: Dataset) -> Iterator[str]:
+    """What was scored and how, wherever that is not plain from the command."""
+    family = "lvis" if isinstance(protocol, Lvis) else "coco"
+    if family == "lvis" and flags.protocol is None:
+        yield "The truth is an LVIS file, so these are LVIS's rules"
+    if family != "lvis" and any(sample.federated for sample in truth.samples):
+        yield "warning: the truth is an LVIS file, and these rules punish detections of objects that it never labelled"
+    if protocol.shape is None and found.instance_masks is not None:
+        yield f"These figures are for the boxes. The results have masks too: --protocol {family}-masks scores them"
+    if protocol.shape is None and found.keypoints is not None:
+        yield "These figures are for the boxes. The results have keypoints too: --protocol coco-keypoints scores them"
+    if (
+        isinstance(protocol, CocoKeypoints)
+        and not protocol.sigmas
+        and len({*(usual := usual_sigmas(truth.keypoint_count()))}) == 1
+    ):
+        yield f"Every keypoint has a sigma of {usual[0]:g}, the mean of COCO's: --sigmas gives your own"
 
 
 def _coverage(found: DetectionTable, truth: Dataset) -> Iterator[str]:
@@ -106,10 +149,11 @@ def _coverage(found: DetectionTable, truth: Dataset) -> Iterator[str]:
 
 def _cap(report: Report, found: DetectionTable, protocol: Coco | Voc) -> Iterator[str]:
     if report.over_cap and isinstance(protocol, Coco):
-        most = np.unique(found.image * len(report.class_names) + found.label, return_counts=True)[1].max()
+        groups = found.image if isinstance(protocol, Lvis) else found.image * len(report.class_names) + found.label
+        most, each = np.unique(groups, return_counts=True)[1].max(), "" if isinstance(protocol, Lvis) else " and class"
         yield (
-            f"{report.over_cap:,} detections were over the cap of {max(protocol.max_detections):,} for an image and "
-            f"class, and were not scored: --max-detections {most} lifts it"
+            f"{report.over_cap:,} detections were over the cap of {max(protocol.max_detections):,} for an image{each}, "
+            f"and were not scored: --max-detections {most} lifts it"
         )
 
 

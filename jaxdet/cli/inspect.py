@@ -12,7 +12,7 @@ from jaxdet.cli.flags import Positional, parse
 from jaxdet.cli.terminal import say
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import Fault, abridged
-from jaxdet.data.inspection import describe, obstacles, unmatched_share
+from jaxdet.data.inspection import describe, obstacles, shape_obstacles, unmatched_share
 from jaxdet.data.read import raise_first, read_what_can_be
 from jaxdet.matchers.grid import GridMatcher
 from jaxdet.matchers.max_iou import MaxIoUMatcher
@@ -50,6 +50,7 @@ def main(arguments: Sequence[str], started: float) -> None:
     flags = parse(Flags, arguments, "jaxdet inspect")
     dataset, unreadable = read_what_can_be(flags.data, split=flags.split, images=flags.images)
     facts = describe(dataset) | {"unmatched": _unmatched(dataset, flags), "refused": unreadable + obstacles(dataset)}
+    facts["refused"] += shape_obstacles(dataset, masks=facts["objects_with_masks"] > 0)
     for line in [as_json(facts)] if flags.json else _lines(facts, dataset.faults):
         say(line)
     raise_first(unreadable)
@@ -57,6 +58,9 @@ def main(arguments: Sequence[str], started: float) -> None:
 
 def _lines(facts: dict[str, Any], faults: list[Fault]) -> Iterator[str]:
     yield "{format}: {images:,} images and {objects:,} objects, at most {most_in_an_image:,} in one".format(**facts)
+    for kind in "masks", "keypoints":
+        if count := facts[f"objects_with_{kind}"]:
+            yield f"{count:,} objects have {kind}"
     if facts["images_with_no_label_file"]:
         yield "{images_with_no_label_file:,} pictures have no label file, and so no objects".format(**facts)
     yield "Sizes in pixels: " + (", ".join(f"{name} {side:g}" for name, side in facts["sizes"].items()) or "unknown")

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,10 @@ from jaxdet.cli.terminal import say
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError
 from jaxdet.data.images import check_picture, image_size, load_image, pictures_under
-from jaxdet.data.letterbox import fitted, letterbox_boxes
+from jaxdet.data.letterbox import fitted, letterbox_boxes, per_point
 from jaxdet.data.results import write_coco_results
 from jaxdet.data.sample import Sample
-from jaxdet.metrics.tables import DetectionTable, areas
+from jaxdet.metrics.tables import DetectionTable, detection_table, shapes_of
 from jaxdet.plot import plot_boxes
 from jaxdet.structures.detections import Detections
 from jaxdet.train.limits import check_ranges, require
@@ -111,8 +111,8 @@ def _drawing_names(samples: Sequence[Sample]) -> list[str]:
 
 
 def _table(image: int, found: Detections) -> DetectionTable:
-    boxes, labels, scores = np.asarray(found.boxes), np.asarray(found.labels, int), np.asarray(found.scores, float)
-    return DetectionTable(np.full(len(boxes), image), labels, boxes, areas(boxes), scores)
+    table = detection_table(found, (), shapes_of(found), {})
+    return replace(table, image=table.image + image)
 
 
 def _draw(sample: Sample, found: Detections, class_names: Sequence[str], path: Path) -> None:
@@ -120,6 +120,8 @@ def _draw(sample: Sample, found: Detections, class_names: Sequence[str], path: P
     frame = (min(max(sample.size), _DRAWN_SIDE),) * 2
     best = np.arange(len(found.scores)) < _DRAWN_BOXES
     shown = found.replace(boxes=letterbox_boxes(found.boxes, sample.size, frame), mask=best)
+    if found.keypoints is not None:
+        shown = shown.replace(keypoints=found.keypoints * per_point(fitted(sample.size, frame) / sample.size))
     path.parent.mkdir(parents=True, exist_ok=True)
     pixels = load_image(sample.image, tuple(fitted(sample.size, frame)))
     plot_boxes(pixels, shown, class_names=class_names).savefig(path)

@@ -1,41 +1,61 @@
-"""Augmentation on the device. Boxes move with the image, and objects keep their slots."""
+"""Augmentation on the device. Each `random_...` draws a `Transform` and applies it, and objects keep their slots."""
+
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Num
+from jaxtyping import Array, Num
 
 from jaxdet._arrays.annotations import Scalar, Secondary, Uncast
 from jaxdet._arrays.batching import per_image
 from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import add_up
 from jaxdet._arrays.random import Keys, image_keys
-from jaxdet.boxes.geometry import box_area, clip_boxes, corners
+from jaxdet.data.transform import Images, Transform, like
 from jaxdet.structures.truth import GroundTruth
 
-Images = Secondary[Uncast[Num[Array, "*#batch H W D"]]]
+Frames = Uncast[Num[Array, "*#batch H W D"]]
+"""Images of which only the shape and the float type are read."""
+
+
+@compiled
+def draw_flip(key: Keys, images: Frames, *, horizontal: Scalar = 0.5, vertical: Scalar = 0.0) -> Transform:
+    """What `random_flip` does with the same arguments. Like each `draw_...`, it reads only the images' shape."""
+    draws = _draws(key, images.shape[:-3], 2, images)
+    return Transform(_size(images), flips=jnp.stack([draws[..., 0] < horizontal, draws[..., 1] < vertical], -1))
 
 
 @compiled
 def random_flip(
-    key: Keys, images: Images, truth: GroundTruth, *, horizontal: Scalar = 0.5, vertical: Scalar = 0.0
+    key: Keys,
+    images: Images,
+    truth: GroundTruth,
+    *,
+    horizontal: Scalar = 0.5,
+    vertical: Scalar = 0.0,
+    mirrored_keypoints: tuple[int, ...] | None = None,
 ) -> tuple[Images, GroundTruth]:
     """Mirror each image left to right with probability `horizontal`, and top to bottom with probability `vertical`.
+
+    Truth with keypoints needs `mirrored_keypoints`: for each point, the one that it becomes in a mirror.
 
     >>> truth = jaxdet.GroundTruth.from_lists([[[0, 0, 2, 3]]], [[0]])
     >>> jaxdet.random_flip(jax.random.key(0), jnp.zeros((1, 8, 8, 3)), truth, horizontal=1.0)[1].boxes
     Array([[[6., 0., 8., 3.]]], dtype=float32)
     """
+    transform = draw_flip(key, _frames(images, truth), horizontal=horizontal, vertical=vertical)
+    return transform.images(images), transform.truth(truth, mirrored_keypoints=mirrored_keypoints)
 
-    def one_image(key: Array, image: Array, truth: GroundTruth) -> tuple[Array, GroundTruth]:
-        draws = jax.random.uniform(key, (2,), truth.boxes.dtype)
-        across, down = draws[0] < horizontal, draws[1] < vertical
-        (height, width, _), (x1, y1, x2, y2) = image.shape, corners(truth.boxes)
-        image = jnp.where(across, image[:, ::-1], image)
-        x1, x2 = jnp.where(across, width - x2, x1), jnp.where(across, width - x1, x2)
-        y1, y2 = jnp.where(down, height - y2, y1), jnp.where(down, height - y1, y2)
-        truth = truth.replace(boxes=jnp.stack([x1, y1, x2, y2], -1)).keep(truth.mask)
-        return jnp.where(down, image[::-1], image), truth
 
-    return per_image(one_image, images.ndim - 3, keys_for(key, images, truth), images, truth)
+@compiled
+def draw_scale_shift(
+    key: Keys, images: Frames, *, scale: Scalar = 0.2, shift: Scalar = 0.2, aspect: Scalar = 0.0
+) -> Transform:
+    """What `random_scale_shift` does with the same arguments."""
+    draws = _draws(key, images.shape[:-3], 4, images, least=-1)
+    zoom = (1 + scale * draws[..., :1]) * _stretch(aspect, draws[..., 3:])
+    return Transform(_size(images), zoom=zoom, offset=_sides(images) * ((1 - zoom) / 2 + shift * draws[..., 2:0:-1]))
 
 
 @compiled
@@ -60,13 +80,16 @@ def random_scale_shift(
         aspect: width / height is multiplied by up to 1 + this, or divided by as much.
         min_visible: an object is masked out if less than this share of it stays in view. The others are clipped.
     """
+    transform = draw_scale_shift(key, _frames(images, truth), scale=scale, shift=shift, aspect=aspect)
+    return transform.images(images), transform.truth(truth, min_visible=min_visible)
 
-    def one_image(key: Array, image: Array, truth: GroundTruth) -> tuple[Array, GroundTruth]:
-        draws = jax.random.uniform(key, (4,), truth.boxes.dtype, -1, 1)
-        size, zoom = jnp.array(image.shape[:2], draws.dtype), (1 + scale * draws[0]) * _stretch(aspect, draws[3])
-        return warp(image, truth, zoom, size * ((1 - zoom) / 2 + shift * draws[1:3]), min_visible)
 
-    return per_image(one_image, images.ndim - 3, keys_for(key, images, truth), images, truth)
+@compiled
+def draw_crop(key: Keys, images: Frames, *, min_side: Scalar = 0.5, aspect: Scalar = 0.0) -> Transform:
+    """What `random_crop` does with the same arguments."""
+    draws = _draws(key, images.shape[:-3], 4, images)
+    zoom = jnp.maximum(_stretch(aspect, 2 * draws[..., 3:] - 1) / (min_side + (1 - min_side) * draws[..., :1]), 1)
+    return Transform(_size(images), zoom=zoom, offset=_sides(images) * (1 - zoom) * draws[..., 2:0:-1])
 
 
 @compiled
@@ -83,13 +106,8 @@ def random_crop(
 
     The other arguments are those of `random_scale_shift`.
     """
-
-    def one_image(key: Array, image: Array, truth: GroundTruth) -> tuple[Array, GroundTruth]:
-        draws = jax.random.uniform(key, (4,), truth.boxes.dtype)
-        zoom = jnp.maximum(_stretch(aspect, 2 * draws[3] - 1) / (min_side + (1 - min_side) * draws[0]), 1)
-        return warp(image, truth, zoom, jnp.array(image.shape[:2], draws.dtype) * (1 - zoom) * draws[1:3], min_visible)
-
-    return per_image(one_image, images.ndim - 3, keys_for(key, images, truth), images, truth)
+    transform = draw_crop(key, _frames(images, truth), min_side=min_side, aspect=aspect)
+    return transform.images(images), transform.truth(truth, min_visible=min_visible)
 
 
 @compiled
@@ -115,11 +133,24 @@ def random_color(
         across = (jnp.roll(pixels, 1, -1) - jnp.roll(pixels, -1, -1)) / 3**0.5  # A quarter turn about the grey axis.
         colour = (1 + settings[2]) * ((pixels - grey) * jnp.cos(angle) + across * jnp.sin(angle))
         pixels = (1 + settings[0]) * (grey.mean() + (1 + settings[1]) * (grey + colour - grey.mean()))
-        return _like(
+        return like(
             image, pixels.clip(0, jnp.iinfo(image.dtype).max if jnp.issubdtype(image.dtype, jnp.integer) else 1)
         )
 
     return per_image(one_image, images.ndim - 3, image_keys(key, images.shape[:-3]), images)
+
+
+@compiled
+def draw_mosaic(key: Keys, images: Frames, *, min_zoom: Scalar = 0.5) -> Transform:
+    """What `mosaic` does to each of its four images, with the same arguments. It then adds the four up."""
+    if images.shape[-4:-3] != (4,):
+        raise ValueError(f"images: expected shape [..., 4, H, W, D], got {images.shape}")
+    draws, size = _draws(key, images.shape[:-4], 6, images), _sides(images)
+    meeting = jnp.round(size * (0.25 + draws[..., None, 1::-1] / 2))
+    zoom = (min_zoom + (1 - min_zoom) * draws[..., 2:, None]).repeat(2, -1)
+    after = jnp.expand_dims(jnp.array([[0, 0], [1, 0], [0, 1], [1, 1]], bool), range(images.ndim - 4))
+    window = jnp.concatenate([jnp.where(after, meeting, 0), jnp.where(after, size, meeting)], -1)
+    return Transform(_size(images), zoom=zoom, offset=jnp.where(after, meeting, meeting - zoom * size), window=window)
 
 
 @compiled
@@ -138,64 +169,37 @@ def mosaic(
     Returns:
         `[..., H, W, D]`, and truth with 4·M slots.
     """
+    transform, rank = draw_mosaic(key, _frames(images, truth), min_zoom=min_zoom), images.ndim - 4
+    tiles, truth = transform.images(images), transform.truth(truth, min_visible=min_visible)
+    truth = per_image(lambda four: jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), four), rank, truth)
+    return add_up(jnp.unstack(tiles, axis=rank)), truth
+
+
+def _frames(images: Images, truth: GroundTruth) -> Array:
+    """Images of no channels for the whole broadcast batch, in the float type that the truth is moved in."""
     batch = jnp.broadcast_shapes(images.shape[:-3], truth.mask.shape[:-1])
-    if batch[-1:] != (4,):
-        raise ValueError(f"images: expected shape [..., 4, H, W, D], got {images.shape}")
-
-    def one_mosaic(key: Array, images: Array, truth: GroundTruth) -> tuple[Array, GroundTruth]:
-        draws, size = jax.random.uniform(key, (6,), truth.boxes.dtype), jnp.array(images.shape[1:3], truth.boxes.dtype)
-        meeting, zooms = jnp.round(size * (0.25 + draws[:2] / 2)), min_zoom + (1 - min_zoom) * draws[2:]
-
-        def tile(image: Array, truth: GroundTruth, zoom: Array, after: Array) -> tuple[Array, GroundTruth]:
-            window = jnp.concatenate([jnp.where(after, meeting, 0)[::-1], jnp.where(after, size, meeting)[::-1]])
-            return warp(
-                image, truth, jnp.full(2, zoom), jnp.where(after, meeting, meeting - zoom * size), min_visible, window
-            )
-
-        quarters = jnp.array([[0, 0], [0, 1], [1, 0], [1, 1]], bool)
-        tiles, truth = per_image(tile, 1, images, truth, zooms, quarters)
-        below, right = (
-            jnp.arange(side, dtype=size.dtype) >= at for side, at in zip(images.shape[1:3], meeting, strict=True)
-        )
-        upper, lower = (jnp.where(right[None, :, None], tiles[i + 1], tiles[i]) for i in (0, 2))
-        image = jnp.where(below[:, None, None], lower, upper)
-        return image, jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), truth)
-
-    return per_image(one_mosaic, len(batch) - 1, image_keys(key, batch[:-1]), images, truth)
+    return jnp.zeros((*batch, *_size(images), 0), truth.boxes.dtype)
 
 
-def keys_for(key: Keys, images: Images, truth: GroundTruth) -> Array:
-    """A key for each image of the broadcast batch."""
-    return image_keys(key, jnp.broadcast_shapes(images.shape[:-3], truth.mask.shape[:-1]))
+def _draws(key: Keys, batch: tuple[int, ...], count: int, images: Images, least: int = 0) -> Array:
+    """So many uniform numbers up to 1 for each image."""
+    draw = partial(jax.random.uniform, shape=(count,), dtype=_float(images), minval=least)
+    return per_image(draw, len(batch), image_keys(key, batch))
 
 
-def warp(
-    image: Num[Array, "H W D"],
-    truth: GroundTruth,
-    zoom: Float[Array, "2"],
-    offset: Float[Array, "2"],
-    min_visible: Scalar,
-    window: Float[Array, "4"] | None = None,
-) -> tuple[Array, GroundTruth]:
-    """Send each `(y, x)` of one image to `zoom · (y, x) + offset`. Boxes are cut to the image and any `window`."""
-    pixels = jax.image.scale_and_translate(image.astype(zoom.dtype), image.shape, (0, 1), zoom, offset, "linear")
-    truth = truth.keep(truth.mask)
-    moved = truth.boxes * jnp.tile(zoom[::-1], 2)[None] + jnp.tile(offset[::-1], 2)[None]
-    boxes = clip_boxes(moved, image.shape[:2])
-    if window is not None:
-        boxes = jnp.clip(boxes, jnp.tile(window[:2], 2)[None], jnp.tile(window[2:], 2)[None])
-    visible = box_area(boxes)
-    area = truth.area
-    if area is not None:
-        area *= visible / jnp.where(visible > 0, box_area(truth.boxes), 1)
-    stays = (visible >= min_visible * box_area(moved)) & ((visible > 0) | (boxes == moved).all(-1))
-    return _like(image, pixels), truth.replace(boxes=boxes, area=area).keep(stays)
+def _float(images: Images) -> Any:
+    return jnp.float64 if images.dtype == jnp.float64 else jnp.float32
+
+
+def _size(images: Images) -> tuple[int, int]:
+    return images.shape[-3], images.shape[-2]
+
+
+def _sides(images: Images) -> Array:
+    """The width and the height, with the images' batch axes."""
+    return jnp.expand_dims(jnp.array(_size(images)[::-1], _float(images)), range(images.ndim - 3))
 
 
 def _stretch(aspect: Scalar, draw: Array) -> Array:
-    """Factors for height and width whose product is 1."""
-    return (1 + aspect) ** (draw * jnp.array([-0.5, 0.5], draw.dtype))
-
-
-def _like(image: Array, pixels: Array) -> Array:
-    return (jnp.round(pixels) if jnp.issubdtype(image.dtype, jnp.integer) else pixels).astype(image.dtype)
+    """Factors for width and height whose product is 1."""
+    return jnp.asarray(1 + aspect, draw.dtype) ** jnp.concatenate([draw / 2, -draw / 2], -1)

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from jaxdet._arrays.record import Record
 from jaxdet.data.images import load_image
-from jaxdet.data.letterbox import fitted, per_corner, restored
+from jaxdet.data.letterbox import fitted, per_corner, per_point, restored_detections
 from jaxdet.data.sample import BLANK, Sample, padded_truth, picture_of
+from jaxdet.metrics.rle import drawn
 from jaxdet.structures.detections import Detections
+from jaxdet.structures.ragged import pad_rows
 from jaxdet.structures.truth import GroundTruth
 
 
@@ -25,7 +27,8 @@ class Batch(Record):
         mask: `[B]`, false for the blank images that fill up the last batch.
         index: `[B]`, each image's place in the data set.
         scale: `[B, 2]`, by how much its height and width were multiplied.
-        original: the truth in the files' own pixels and in float64, to score `restore`d detections against.
+        original: the truth in the files' own pixels and in float64, to score `restore`d detections against. Its
+            `instance_masks` are `[B, M]` and encoded, since the pictures differ in size, so keep it out of `jit`.
         size: `[B, 2]`, each picture's own height and width.
     """
 
@@ -38,15 +41,23 @@ class Batch(Record):
     size: Int[np.ndarray, "B 2"] | None = None
 
     def restore(self, detections: Detections) -> Detections:
-        """Detections made on `images`, in the pixels of the original files and cut at their edges, on the host."""
-        detections = jax.device_get(detections)
-        return detections.replace(boxes=restored(detections.boxes, self.scale, self.size))
+        """Detections made on `images`, in the pixels of the original files and cut at their edges, on the host.
+
+        Their `instance_masks` become `[B, K]` COCO run-length encodings, which `Accumulator` and `evaluate` take.
+        """
+        return restored_detections(jax.device_get(detections), self.scale, self.size, self.images.shape[1:3])
 
 
 def loader(
-    samples: Sequence[Sample], image_size: tuple[int, int], slots: int, *, cache_bytes: int
+    samples: Sequence[Sample],
+    image_size: tuple[int, int],
+    slots: int,
+    mask_size: tuple[int, int] | None,
+    keypoints: int | None,
+    *,
+    cache_bytes: int,
 ) -> Callable[[NDArray[np.int32]], Batch]:
-    """From the samples' numbers, with -1 for a blank, to their batch."""
+    """From the samples' numbers, with -1 for a blank, to their batch. It has masks and keypoints if those are set."""
 
     @lru_cache(cache_bytes // (3 * image_size[0] * image_size[1]))
     def pixels(index: int) -> NDArray[np.uint8]:
@@ -65,6 +76,22 @@ def loader(
         boxes, area = truth.boxes * per_corner(scale), truth.area * scale.prod(1, keepdims=True)
         scaled = truth.replace(boxes=boxes.astype(np.float32), area=area.astype(np.float32))
         size = np.array([sample.size or image_size for sample in chosen]).reshape(-1, 2)
+        if keypoints:
+            points = pad_rows([sample.keypoints(keypoints) for sample in chosen], slots, np.zeros((0, keypoints, 3)))
+            truth, scaled = (
+                truth.replace(keypoints=points),
+                scaled.replace(keypoints=np.float32(points * per_point(scale))),
+            )
+        if mask_size:
+            masks, shown = np.full((len(index), slots), None), np.zeros((len(index), slots, *mask_size), bool)
+            for row, sample in enumerate(chosen):
+                for slot, mask in enumerate(sample.masks()):
+                    masks[row, slot], shown[row, slot] = (
+                        mask,
+                        drawn(mask, mask_size, size[row] * scale[row] / image_size),
+                    )
+            area = truth.area if any(sample.id is not None for sample in chosen) else None  # Only COCO states one.
+            truth, scaled = truth.replace(instance_masks=masks, area=area), scaled.replace(instance_masks=shown)
         return Batch(images, scaled, index >= 0, np.maximum(index, 0), scale, truth, size)
 
     return load

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,12 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxdet._extras import needs_extra
+from jaxdet.data.coco_shapes import CocoShapes, stamp_of
 from jaxdet.data.dataset import Dataset, Origin
 from jaxdet.data.errors import DataError, reading
 from jaxdet.data.files import MAX_LARGE_FILE, MAX_NUMBER, text_of
 from jaxdet.data.foreign import refuse_foreign
 from jaxdet.data.paths import image_name
 from jaxdet.data.sample import Sample
+from jaxdet.data.shapes import mirror_of
 
 with needs_extra("train"):
     import msgspec
@@ -48,6 +51,8 @@ class _Image(msgspec.Struct, gc=False):
     height: Number | None = None
     width: Number | None = None
     coco_url: Any = None
+    neg_category_ids: list[int] | None = None
+    not_exhaustive_category_ids: list[int] | None = None
 
     @property
     def path(self) -> str:
@@ -70,6 +75,7 @@ class _Category(msgspec.Struct, gc=False):
     id: int
     name: str | int | None = None
     keypoints: Any = None
+    frequency: Any = None
 
 
 class _File(msgspec.Struct):
@@ -82,11 +88,13 @@ class Result(msgspec.Struct, gc=False, omit_defaults=True):
     """One detection. The two names are no part of COCO's format, and let a result meet truth that has other ids."""
 
     image_id: int | str
-    bbox: Box
     score: float
+    bbox: Box | None = None
     category_id: int | None = None
     category_name: str | None = None
     file_name: str | None = None
+    segmentation: Any = None
+    keypoints: Any = None
 
 
 class _ResultsFile(msgspec.Struct):
@@ -141,12 +149,20 @@ def parse_coco(path: Path) -> tuple[Dataset, Contents]:
     columns = [
         c[order] for c in (boxes, labels, box_area, crowd, crowd & False, np.where(np.isnan(area), box_area, area))
     ]
-    samples = []
+    with reading(path):
+        shapes, samples = CocoShapes(path.absolute(), stamp_of(path), order), []
+    names = {one.id: _name(one) for one in categories}
     for image, start, end in zip(images, [0, *ends], ends, strict=False):
         name, size = image_name(image.file_name) or str(image.id), (round(image.height or 0), round(image.width or 0))
-        samples.append(Sample._make((name, path, None, size, *[c[start:end] for c in columns], image.id, image.path)))
-    points = max((len(one.keypoints) for one in categories if isinstance(one.keypoints, list)), default=0)
-    origin = Origin(keypoint_values=3 * points)
+        more = image.id, image.path, partial(shapes.between, start, end), _federated(image, names)
+        samples.append(Sample._make((name, path, None, size, *[c[start:end] for c in columns], *more)))
+    skeletons = [one.keypoints for one in categories if isinstance(one.keypoints, list) and one.keypoints]
+    points, mirrors = max(map(len, skeletons), default=0), set(map(mirror_of, skeletons))
+    origin = Origin(
+        keypoint_shape=(points, 3) if points else None,
+        mirrored_keypoints=mirrors.pop() if len(mirrors) == 1 else None,
+        frequencies={_name(one): one.frequency for one in categories if isinstance(one.frequency, str)},
+    )
     dataset = Dataset(tuple(map(_name, categories)), tuple(samples), tuple(one.id for one in categories), origin)
     if file.annotations is None:
         return dataset, Contents.IMAGES
@@ -158,6 +174,9 @@ def parse_coco(path: Path) -> tuple[Dataset, Contents]:
 def parse_results(path: Path) -> tuple[list[Result], bool]:
     """A list of results; or those in a whole COCO file, with the names that it gives their ids, and then true."""
     file = _decode(path, list[Result] | _ResultsFile)
+    for row, one in enumerate(file if isinstance(file, list) else file.annotations):
+        if one.bbox is None and not (one.segmentation or one.keypoints):
+            raise DataError(f"{path}: result {row + 1}: expected a `bbox`, a `segmentation` or `keypoints`")
     if isinstance(file, list):
         return file, False
     file_names = {str(image.id): image.file_name or None for image in file.images}
@@ -181,6 +200,13 @@ def corners_of(boxes: Sequence[Box]) -> tuple[NDArray, NDArray]:
     area = np.maximum(rows[:, 2], 0) * np.maximum(rows[:, 3], 0)
     rows[:, 2:] += rows[:, :2]
     return rows, area
+
+
+def _federated(image: _Image, names: dict[int, str]) -> Any:
+    if image.neg_category_ids is None:
+        return None
+    lists = image.neg_category_ids, image.not_exhaustive_category_ids or ()
+    return tuple(tuple(names[id] for id in own if id in names) for own in lists)
 
 
 def _name(category: _Category) -> str:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,9 +15,12 @@ from jaxdet._extras import needs_extra
 from jaxdet.data.batches import Batch, loader
 from jaxdet.data.errors import DataError, Fault
 from jaxdet.data.faults import faults_of, picture_refusals
-from jaxdet.data.lists import samples_from
+from jaxdet.data.lists import samples_from, with_shapes
 from jaxdet.data.sample import BLANK, COLUMNS, Sample, padded_truth
-from jaxdet.metrics.tables import ObjectTable
+from jaxdet.metrics.coco import Coco
+from jaxdet.metrics.keypoints import CocoKeypoints
+from jaxdet.metrics.lvis import Lvis
+from jaxdet.metrics.tables import ObjectTable, Shape
 from jaxdet.structures.ragged import slots_for
 from jaxdet.structures.truth import GroundTruth
 
@@ -39,13 +42,17 @@ class Origin:
         format: `COCO`, `VOC` or `YOLO`.
         splits: all that are there, whichever was read.
         faults: those that belong to no one image, such as unused files.
-        keypoint_values: how many numbers follow a box in YOLO's rows.
+        keypoint_shape: how many keypoints an object has, and how many numbers each is written with.
+        mirrored_keypoints: what each becomes in a mirror, if the files say.
+        frequencies: LVIS's, by class name.
     """
 
     format: str = ""
     splits: Mapping[str, Part] = field(default_factory=dict)
     faults: tuple[Fault, ...] = ()
-    keypoint_values: int = 0
+    keypoint_shape: tuple[int, int] | None = None
+    mirrored_keypoints: tuple[int, ...] | None = None
+    frequencies: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,6 +81,9 @@ class Dataset:
         class_names: Sequence[str] | None = None,
         crowd: Sequence[ArrayLike] | None = None,
         difficult: Sequence[ArrayLike] | None = None,
+        instance_masks: Sequence[Sequence[Any]] | None = None,
+        keypoints: Sequence[ArrayLike] | None = None,
+        mirrored_keypoints: Sequence[int] | None = None,
     ) -> "Dataset":
         """A data set from labels in any form that you can read yourself.
 
@@ -83,11 +93,17 @@ class Dataset:
             labels: `[m]` for each image, as class names or as numbers from 0 up.
             class_names: by label. By default the names in `labels`, sorted, or else the numbers.
             crowd: `[m]` flags for each image, and so `difficult`.
+            instance_masks: m for each image: boolean arrays that cover the picture, or COCO `segmentation`s.
+            keypoints: `[m, K, 3]` for each image, in pixels, or `[m, K, 2]` if every point is labelled.
+            mirrored_keypoints: for each keypoint, the one that it becomes in a mirror.
 
         Raises:
             ValueError: naming the entry that is wrong, or the picture that cannot be opened.
         """
-        return cls(*samples_from(pictures, boxes, labels, class_names, crowd=crowd, difficult=difficult))
+        names, samples, ids = samples_from(pictures, boxes, labels, class_names, crowd=crowd, difficult=difficult)
+        samples, count = with_shapes(samples, instance_masks, keypoints)
+        mirror = None if mirrored_keypoints is None else tuple(map(int, mirrored_keypoints))
+        return cls(names, samples, ids, Origin(keypoint_shape=(count, 3) if count else None, mirrored_keypoints=mirror))
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -123,6 +139,46 @@ class Dataset:
         columns = [np.concatenate([getattr(sample, name) for sample in (BLANK, *self.samples)]) for name in COLUMNS]
         image = np.repeat(np.arange(len(self)), [len(sample.labels) for sample in self.samples])
         return ObjectTable(image, columns[0].astype(np.int64), *columns[1:])
+
+    def objects_with(self, shape: Shape | None) -> ObjectTable:
+        """`objects`, with their `"instance_masks"` or their `"keypoints"`."""
+        objects, samples = self.objects, (BLANK, *self.samples)
+        if shape == "keypoints":
+            count = self.keypoint_count()
+            return dataclasses.replace(objects, keypoints=np.concatenate([one.keypoints(count) for one in samples]))
+        if shape == "instance_masks":
+            masks = np.concatenate([one.masks() for one in samples])
+            is_stated = np.array([one.id is not None for one in self.samples], bool)[objects.image]  # By a COCO file.
+            return dataclasses.replace(objects, instance_masks=masks, area=np.where(is_stated, objects.area, np.nan))
+        return objects
+
+    def keypoint_count(self) -> int:
+        """K, or a `DataError` if the labels have no keypoints."""
+        if self.origin.keypoint_shape is None:
+            raise DataError(
+                f"{self.samples[0].source if self.samples else 'the data set'}: has no keypoints. A COCO file's "
+                "categories name them, as in person_keypoints_val2017.json, and YOLO's data.yaml gives their kpt_shape"
+            )
+        return self.origin.keypoint_shape[0]
+
+    @property
+    def mirrored_keypoints(self) -> tuple[int, ...] | None:
+        """What `random_flip` needs: YOLO's `flip_idx`, or what follows from COCO's names of left and right points."""
+        return self.origin.mirrored_keypoints
+
+    def protocol(self, *, instance_masks: bool = False, keypoints: bool = False) -> Coco:
+        """The rules by which to score its boxes, masks or keypoints: LVIS's for an LVIS file, and otherwise COCO's."""
+        if keypoints:
+            return CocoKeypoints(masks=instance_masks)
+        if not any(sample.federated for sample in self.samples):
+            return Coco(masks=instance_masks)
+        labels = {name: label for label, name in enumerate(self.class_names)}
+        absent, incomplete = (
+            tuple(tuple(labels[name] for name in names if name in labels) for names in lists)
+            for lists in zip(*(sample.federated or (self.class_names, ()) for sample in self.samples), strict=True)
+        )
+        frequencies = tuple(self.origin.frequencies.get(name, "") for name in self.class_names)
+        return Lvis(absent=absent, incomplete=incomplete, frequencies=frequencies, masks=instance_masks)
 
     @property
     def faults(self) -> list[Fault]:
@@ -171,6 +227,9 @@ class Dataset:
         max_objects: int | None = None,
         start: int = 0,
         rows: slice = slice(None),
+        instance_masks: bool = False,
+        keypoints: bool = False,
+        mask_size: tuple[int, int] | None = None,
     ) -> Iterator[Batch]:
         """Batches of one shape, in which no image or object is dropped. Threads read a few batches ahead.
 
@@ -182,16 +241,20 @@ class Dataset:
             max_objects: the number of slots. By default, the power of two that holds the fullest image.
             start: how many batches to skip, at no cost.
             rows: which of each batch's B rows to load, where several processes share the work.
+            instance_masks: give the truth its masks. An object that has none is an error.
+            keypoints: give the truth its keypoints.
+            mask_size: the masks' `(height, width)`, by default `image_size`. Each slot takes a byte for each pixel.
         """
         with needs_extra("train"):
             import grain
 
-        check_at_least(1, batch_size=batch_size, image_size=image_size, epochs=epochs)
+        check_at_least(1, batch_size=batch_size, image_size=image_size, epochs=epochs, mask_size=mask_size)
         slots = self._slots(max_objects)
         if not self.samples:
             return iter(())
 
-        load = loader(self.samples, image_size, slots, cache_bytes=0 if epochs == 1 else CACHE_BYTES)
+        shapes = (mask_size or image_size) if instance_masks else None, self.keypoint_count() if keypoints else None
+        load = loader(self.samples, image_size, slots, *shapes, cache_bytes=0 if epochs == 1 else CACHE_BYTES)
 
         def own_rows(indices: Sequence[int]) -> NDArray[np.int32]:
             return np.array([*indices, *[-1] * (batch_size - len(indices))], np.int32)[rows]

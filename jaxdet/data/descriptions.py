@@ -1,6 +1,5 @@
 """The files that describe YOLO data: Ultralytics' `data.yaml`, darknet's `obj.data`, and lists of class names."""
 
-import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,7 @@ from jaxdet.metrics.tables import MAX_CLASSES
 _YAML, _DARKNET, _NAMES = (".yaml", ".yml"), (".data",), (".names", ".labels")
 SUFFIXES = (*_YAML, *_DARKNET, *_NAMES, ".txt")
 _NAME_FILES = "classes.txt", "labels.txt", "names.txt"
-_NO_SPLITS = "path", "names", "nc", "kpt_shape", "download", "classes", "backup", "results", "eval"
+_NO_SPLITS = "path", "names", "nc", "kpt_shape", "flip_idx", "download", "classes", "backup", "results", "eval"
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,8 @@ class Description:
         names: by number. If it is empty, they are in `names_file`, or only their `count` is known.
         base: the folder that the splits' paths start from, as written.
         splits: each other setting that may be a split's folders or lists, as written.
-        keypoint_values: how many numbers follow a row's box.
+        keypoint_shape: how many points follow a row's box, and how many numbers each has.
+        mirrored_keypoints: its `flip_idx`, as written.
     """
 
     file: Path
@@ -37,7 +37,8 @@ class Description:
     count: int | None = None
     base: str = ""
     splits: dict[str, list[str]] = field(default_factory=dict)
-    keypoint_values: int = 0
+    keypoint_shape: tuple[int, int] | None = None
+    mirrored_keypoints: tuple[int, ...] | None = None
 
 
 def is_yaml(file: Path) -> bool:
@@ -101,12 +102,16 @@ def _from_settings(file: Path, settings: dict[str, Any]) -> Description:
             raise ValueError("expected `names`, as a list or as a map from number to name")
         names = dict(sorted((_whole("names", key), name) for key, name in names.items()))
         count = _whole("nc", settings["nc"]) if "nc" in settings else None
-        values = math.prod(_whole("kpt_shape", side) for side in _as_list(settings.get("kpt_shape", "0")))
+        shape = tuple(_whole("kpt_shape", side) for side in _as_list(settings.get("kpt_shape", [])))
+        if shape and (len(shape) != 2 or shape[1] not in (2, 3)):
+            raise ValueError(f"expected `kpt_shape` to be [points, 2] or [points, 3], got {list(shape)}")
+        mirror = tuple(_whole("flip_idx", own) for own in _as_list(settings.get("flip_idx", []))) if shape else ()
         for key in settings.keys() & {"path", "train", "val", "valid", "test"}:
             if not _is_paths(settings[key]):
                 raise ValueError(f"expected `{key}` to be a path or a list of paths")
     splits = {key: _as_list(value) for key, value in settings.items() if key not in _NO_SPLITS and _is_paths(value)}
-    return Description(file, names, names_file, count, "".join(settings.get("path", "")), splits, values)
+    keypoints = (shape[0], shape[1]) if shape and shape[0] else None, mirror or None
+    return Description(file, names, names_file, count, "".join(settings.get("path", "")), splits, *keypoints)
 
 
 def _whole(key: str, text: Any) -> int:

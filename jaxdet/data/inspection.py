@@ -1,6 +1,7 @@
 """What to know about a data set before training on it."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 
 from jaxdet._arrays.numerics import count
 from jaxdet.data.dataset import Dataset
+from jaxdet.data.errors import DataError, noting
 from jaxdet.data.faults import picture_refusals
 from jaxdet.data.letterbox import per_corner
 from jaxdet.matchers.assignment import Matcher
@@ -35,11 +37,35 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "images": len(dataset),
         "images_with_no_label_file": sum(sample.source == sample.image for sample in dataset.samples),
         "objects": len(labels),
+        **_shape_counts(dataset),
         "classes": classes,
         "most_in_an_image": max((len(sample.labels) for sample in dataset.samples), default=0),
         "sizes": {name: round(float(np.percentile(sides, at)), 1) for name, at in _PERCENTILES.items() if len(sides)},
         "faults": faults,
     }
+
+
+def _shape_counts(dataset: Dataset) -> dict[str, int]:
+    """How many objects have a mask, and how many a labelled keypoint."""
+    masks = keypoints = 0
+    for sample in dataset.samples:
+        with suppress(DataError):  # `shape_obstacles` has it.
+            shapes = sample._replace(size=sample.size or (1, 1)).read_shapes()
+            masks += sum(map(bool, shapes.segmentations))
+            keypoints += sum(own is not None and bool(own[:, 2].any()) for own in shapes.keypoints)
+    return {"objects_with_masks": masks, "objects_with_keypoints": keypoints}
+
+
+def shape_obstacles(dataset: Dataset, *, masks: bool) -> list[str]:
+    """All that would stop training on its keypoints, if it has any, or on its `masks`."""
+    refusals: list[str] = []
+    for sample in (sample for sample in dataset.samples if sample.size):
+        with noting(refusals):
+            if masks:
+                sample.masks()
+            if dataset.origin.keypoint_shape:
+                sample.keypoints(dataset.keypoint_count())
+    return [f"for {'masks' if masks else 'keypoints'}: {refusal}" for refusal in refusals]
 
 
 def obstacles(dataset: Dataset) -> list[str]:

@@ -1,10 +1,14 @@
 """Pictures of any shape in a frame of one shape, and their boxes there and back. All of it runs on the host."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jaxdet._arrays.checks import check_at_least
 from jaxdet.data.images import pillow
+from jaxdet.metrics.rle import encoded
+from jaxdet.structures.detections import Detections
 
 
 def letterbox(picture: ArrayLike, image_size: tuple[int, int]) -> NDArray[np.float32]:
@@ -80,6 +84,29 @@ def restored(boxes: ArrayLike, scale: ArrayLike, size: ArrayLike | None) -> NDAr
     """Boxes as they were before their pictures were scaled, and inside them if their `size` is known."""
     boxes = np.asarray(boxes) / per_corner(scale)
     return boxes if size is None else boxes.clip(0, per_corner(size))
+
+
+def restored_detections(found: Detections, scale: NDArray, size: NDArray | None, image_size: Any) -> Detections:
+    """`restored`, for detections on the host with any keypoints and masks. The masks come back encoded."""
+    found = found.replace(boxes=restored(found.boxes, scale, size))
+    if found.keypoints is not None:
+        found = found.replace(keypoints=np.asarray(found.keypoints) / per_point(scale))
+    if found.instance_masks is None:
+        return found
+    if (pixels := np.asarray(found.instance_masks)).dtype != bool:
+        raise ValueError(
+            f"detections.instance_masks: expected booleans, as `probabilities > 0.5` gives, got {pixels.dtype}"
+        )
+    size = np.round(image_size / scale).astype(int) if size is None else size
+    masks, part = np.full(np.shape(found.mask), None), np.minimum(size * scale / image_size, 1)
+    for *image, slot in np.argwhere(found.mask):
+        masks[*image, slot] = encoded(pixels[*image, slot], size[*image], part[*image])
+    return found.replace(instance_masks=masks)
+
+
+def per_point(pairs: ArrayLike) -> NDArray:
+    """`[..., 2]` factors for height and width, ready to meet `[..., M, K, 3]` keypoints."""
+    return np.insert(np.asarray(pairs, np.float64)[..., None, None, ::-1], 2, 1, axis=-1)
 
 
 def per_corner(pairs: ArrayLike) -> NDArray:

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from jaxdet.data.images import image_size
 from jaxdet.data.sample import Sample
+from jaxdet.data.shapes import Shapes
+from jaxdet.metrics.rle import encoded
 from jaxdet.metrics.tables import MAX_CLASSES
-from jaxdet.structures.ragged import box_rows, column_rows
+from jaxdet.structures.ragged import as_booleans, box_rows, check_length, column_rows, keypoint_rows
 
 
 def samples_from(
@@ -40,6 +42,34 @@ def samples_from(
     )
     names = tuple(map(str, range(used) if class_names is None else class_names))
     return names, samples, None if named else tuple(range(len(names)))
+
+
+def with_shapes(
+    samples: tuple[Sample, ...], masks: Sequence[Sequence[Any]] | None, keypoints: Sequence[ArrayLike] | None
+) -> tuple[tuple[Sample, ...], int]:
+    """The samples with those masks, encoded, and those keypoints; and how many keypoints an object has."""
+    if masks is None and keypoints is None:
+        return samples, 0
+    counts = [len(sample.labels) for sample in samples]
+    absent: Any = [[None] * count for count in counts]
+    points, empty = (absent, np.zeros((0, 0))) if keypoints is None else keypoint_rows(keypoints, counts)
+    check_length("instance_masks", masks := absent if masks is None else masks, counts)
+    shaped = []
+    for image, (sample, own) in enumerate(zip(samples, masks, strict=True)):
+        if len(own) != counts[image]:
+            raise ValueError(f"instance_masks[{image}]: expected {counts[image]}, one for each box, got {len(own)}")
+        own = [_segmentation(f"instance_masks[{image}][{i}]", mask, sample.size) for i, mask in enumerate(own)]
+        shaped.append(sample._replace(shapes=Shapes(own, list(points[image]))))
+    return tuple(shaped), empty.shape[1]
+
+
+def _segmentation(name: str, mask: Any, size: tuple[int, int]) -> Any:
+    """Lists are polygons, so pixels must come as an array."""
+    if mask is None or isinstance(mask, dict | list):
+        return mask
+    if (pixels := np.asarray(mask)).ndim != 2 or not pixels.size:
+        raise ValueError(f"{name}: expected an [h, w] array or a COCO segmentation, got shape {pixels.shape}")
+    return encoded(as_booleans(name, pixels), size)
 
 
 def _paths(pictures: Sequence[str | PathLike[str]], images: int) -> list[Path]:

@@ -22,15 +22,20 @@ from jaxdet.data.joining.classes import ClassesBy, ClassJoin, Writer
 from jaxdet.data.joining.images import ImageJoin, ImagesBy
 from jaxdet.data.joining.keys import Keys
 from jaxdet.data.letterbox import per_corner
+from jaxdet.data.result_shapes import with_shapes
+from jaxdet.data.shapes import Shapes
 from jaxdet.data.voc import devkit_class, parse_devkit
-from jaxdet.data.yolo import parse_rows
-from jaxdet.metrics.tables import DetectionTable, areas, tables
+from jaxdet.data.yolo import keypoints_of, parse_rows, polygon_of
+from jaxdet.metrics.rle import written
+from jaxdet.metrics.tables import DetectionTable, areas, detection_table, shapes_of
 from jaxdet.structures.detections import Detections
-from jaxdet.structures.truth import GroundTruth
 
 
 class _Results(NamedTuple):
-    """As parsed. `area` is `None` unless the file gives sides, and `by_name` is for files whose ids are their own."""
+    """As parsed. `area` is `None` unless the file gives sides, and `by_name` is for files whose ids are their own.
+
+    `boxes` is NaN where a result has none. `shapes` gives the masks and keypoints, from each result's image's size.
+    """
 
     images: Keys
     classes: Keys
@@ -38,6 +43,7 @@ class _Results(NamedTuple):
     score: NDArray[np.float64]
     area: NDArray[np.float64] | None = None
     by_name: bool = False
+    shapes: Callable[[NDArray], Shapes] | None = None
 
 
 def read_detections(
@@ -91,8 +97,8 @@ def read_results(
     if kind == "yolo":
         survey.use(among := nearest_descriptions(survey))
         description = description or (described(among, survey) if among else None)
-        keypoint_values = (description and description.keypoint_values) or dataset.origin.keypoint_values
-        results = _yolo(files, survey, keypoint_values)
+        keypoint_shape = (description.keypoint_shape if description else None) or dataset.origin.keypoint_shape
+        results = _yolo(files, survey, keypoint_shape)
     else:
         results = _coco(files[0]) if kind == "coco" else _devkit(files)
     join = ImageJoin(dataset, results.images, images_by or ("name" if results.by_name else None))
@@ -104,6 +110,9 @@ def read_results(
     names = description.names if description else None
     label = ClassJoin(dataset, results.classes, classes_by, image, names, writer).labels()
     table = DetectionTable(image, label, boxes, areas(boxes) if results.area is None else results.area, results.score)
+    if results.shapes:
+        sizes = np.reshape([sample.size for sample in dataset.samples], (-1, 2))[image]
+        table = with_shapes(table, results.shapes(sizes), sizes, results.images.where)
     survey.use(sample.source for sample in dataset.samples if survey.is_folder)
     return table, survey.unused(pictures=False)
 
@@ -114,6 +123,7 @@ def write_coco_results(path: str | PathLike[str], detections: Detections | Detec
     Args:
         path: a file that does not exist yet.
         detections: `[images, K]` in the data set's order and the images' own pixels, or what `read_detections` gives.
+            Any masks are written as run-length encodings at their pictures' sizes, and any keypoints too.
         dataset: gives the ids and names.
     """
     from jaxdet.data.coco import Box, Result, encode
@@ -121,7 +131,8 @@ def write_coco_results(path: str | PathLike[str], detections: Detections | Detec
     if isinstance(detections, Detections):
         if np.shape(detections.mask)[:-1] != (len(dataset),):
             raise ValueError(f"detections: expected shape [{len(dataset)}, K], got {np.shape(detections.mask)}")
-        detections = tables(detections, GroundTruth(detections.boxes, detections.labels, detections.mask))[0]
+        sizes = {image: sample.size for image, sample in enumerate(dataset.samples)}
+        detections = detection_table(detections, (len(dataset),), shapes_of(detections), sizes)
     if detections.label.max(initial=-1) >= len(dataset.class_names):
         raise ValueError(f"detections.labels: expected 0..{len(dataset.class_names) - 1}, got {detections.label.max()}")
     images, categories = _image_keys(dataset), dataset.category_ids
@@ -130,9 +141,15 @@ def write_coco_results(path: str | PathLike[str], detections: Detections | Detec
         *(column.tolist() for column in (detections.image, boxes, detections.score, detections.label)), strict=True
     )
     results = [
-        Result(images[i][0], Box(*box), score, categories[c] if categories else c, dataset.class_names[c], images[i][1])
+        Result(images[i][0], score, Box(*box), categories[c] if categories else c, dataset.class_names[c], images[i][1])
         for i, box, score, c in rows
     ]
+    for result, mask in zip(
+        results, () if detections.instance_masks is None else detections.instance_masks, strict=False
+    ):
+        result.segmentation = written(mask)
+    for result, points in zip(results, () if detections.keypoints is None else detections.keypoints, strict=False):
+        result.keypoints = points.ravel().tolist()
     with Path(path).open("xb") as file:
         file.write(encode(results))
 
@@ -153,7 +170,8 @@ def _image_keys(dataset: Dataset) -> list[tuple[int | str, str | None]]:
 
 
 def _coco(path: Path) -> _Results:
-    from jaxdet.data.coco import corners_of, parse_results
+    from jaxdet.data.coco import Box, corners_of, parse_results
+    from jaxdet.data.coco_shapes import points_of
 
     def where(row: int) -> str:
         return f"{path}: result {row + 1}"
@@ -163,9 +181,16 @@ def _coco(path: Path) -> _Results:
         raise DataError(f"{where(int(np.isnan(score).argmax()))}: the score is not a number")
     images = Keys.of([one.image_id for one in results], [one.file_name for one in results], where)
     classes = Keys.of([one.category_id for one in results], [one.category_name for one in results], where)
-    boxes, area = corners_of([one.bbox for one in results])
+    absent = Box(*[np.nan] * 4)
+    boxes, area = corners_of([one.bbox or absent for one in results])
     by_name = is_whole and all(name for _, name in images.distinct + classes.distinct)
-    return _Results(images, classes, boxes, score, area, by_name)
+
+    def shapes(_: NDArray) -> Shapes:
+        keypoints = _each(lambda row: points_of(results[row].keypoints), len(results), where)
+        return Shapes([one.segmentation for one in results], keypoints)
+
+    has_shapes = any(one.segmentation or one.keypoints for one in results)
+    return _Results(images, classes, boxes, score, area, by_name, shapes if has_shapes else None)
 
 
 def _devkit(files: list[Path]) -> _Results:
@@ -183,9 +208,9 @@ def _devkit(files: list[Path]) -> _Results:
     return _Results(image_keys, Keys.of([None] * len(classes), classes, where), table[:, 1:], table[:, 0])
 
 
-def _yolo(files: list[Path], survey: Survey, keypoint_values: int) -> _Results:
+def _yolo(files: list[Path], survey: Survey, keypoint_shape: tuple[int, int] | None) -> _Results:
     """An image's id is its file's path from the folder, with no suffix."""
-    by_file = [parse_rows(file, scored=True, keypoint_values=keypoint_values) for file in files]
+    by_file = [parse_rows(file, scored=True, keypoint_shape=keypoint_shape) for file in files]
     rows, where = (
         [row for own in by_file for row in own],
         _in_lines(files, [[row.line for row in own] for own in by_file]),
@@ -194,7 +219,25 @@ def _yolo(files: list[Path], survey: Survey, keypoint_values: int) -> _Results:
     images = Keys.of([id for id, own in zip(ids, by_file, strict=True) for _ in own], None, where)
     classes = Keys.of([row.number for row in rows], None, where)
     boxes = np.reshape([row.corners for row in rows], (-1, 4))
-    return _Results(images, classes, boxes, np.array([row.score for row in rows], float))
+
+    def shapes(sizes: NDArray) -> Shapes:
+        absent = [None] * len(rows)
+        if keypoint_shape is None:
+            return Shapes(list(map(polygon_of, rows, sizes)), absent)
+        return Shapes(absent, _each(lambda row: keypoints_of(rows[row], keypoint_shape, sizes[row]), len(rows), where))
+
+    score = np.array([row.score for row in rows], float)
+    return _Results(images, classes, boxes, score, shapes=shapes if any(row.more for row in rows) else None)
+
+
+def _each[T](read: Callable[[int], T], rows: int, where: Callable[[int], str]) -> list[T]:
+    """`read` of each row, whose `ValueError` becomes one about that row."""
+    values: list[T] = []
+    try:
+        values.extend(map(read, range(rows)))
+    except ValueError as error:
+        raise DataError(f"{where(len(values))}: {error}") from None
+    return values
 
 
 def _in_lines(files: list[Path], lines: Sequence[list[int]]) -> Callable[[int], str]:

@@ -1,14 +1,16 @@
 """One labelled image."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxdet.data.errors import DataError
+from jaxdet.data.errors import DataError, reading
 from jaxdet.data.images import image_size as size_of_file
+from jaxdet.data.shapes import Shapes, check_mask, mask_of
+from jaxdet.metrics.rle import column
 from jaxdet.metrics.tables import areas
 from jaxdet.structures.ragged import pad_rows
 from jaxdet.structures.truth import GroundTruth
@@ -26,6 +28,8 @@ class Sample(NamedTuple):
         labels: `[m]`, and so `box_area`, `crowd`, `difficult` and `area`, as in `ObjectTable`.
         id: its id in a COCO file.
         file_name: its path in a COCO file.
+        shapes: from `size` to its masks and keypoints, if it may have any.
+        federated: for LVIS, the names of the classes that it lacks, and of those that it is not wholly labelled for.
     """
 
     name: str
@@ -40,6 +44,8 @@ class Sample(NamedTuple):
     area: NDArray[np.float64]
     id: int | str | None = None
     file_name: str = ""
+    shapes: Callable[[Any], Shapes] | None = None
+    federated: tuple[tuple[str, ...], tuple[str, ...]] | None = None
 
     @classmethod
     def of(
@@ -57,6 +63,37 @@ class Sample(NamedTuple):
         boxes, no = np.array(boxes, np.float64).reshape(-1, 4), np.zeros(len(labels), bool)
         crowd, difficult, area = no | np.array(crowd, bool), no | np.array(difficult, bool), areas(boxes)
         return cls(name, source, image, size, boxes, np.array(labels, np.int32), area, crowd, difficult, area)
+
+    def read_shapes(self) -> Shapes:
+        """Each object's mask and keypoints as they are written, or `None`s."""
+        absent = [None] * len(self.labels)
+        shapes = self.shapes(self.size) if self.shapes else Shapes(absent, absent)
+        if len(shapes.keypoints) != len(absent):
+            raise DataError(f"{self.source}: has changed since its boxes were read; read the data set again")
+        return shapes
+
+    def masks(self) -> NDArray[np.object_]:
+        """`[m]`, encoded and checked. Every object must have one."""
+        masks = column(mask_of(own, self.size) for own in self.read_shapes().segmentations)
+        for place, mask in enumerate(masks):
+            with reading(self._object(place)):
+                if mask is None:
+                    raise ValueError("has a box but no mask")
+                check_mask(mask, self.size)
+        return masks
+
+    def keypoints(self, count: int) -> NDArray[np.float64]:
+        """`[m, count, 3]`. The points that an object lacks are unlabelled."""
+        keypoints = np.zeros((len(self.labels), count, 3))
+        for place, own in enumerate(self.read_shapes().keypoints):
+            if own is not None and len(own) > count:
+                raise DataError(f"{self._object(place)}: has {len(own)} keypoints, where its class names {count}")
+            if own is not None:
+                keypoints[place, : len(own)] = own
+        return keypoints
+
+    def _object(self, place: int) -> str:
+        return f"{self.source}: {'' if self.id is None else f'image {self.id}, '}object {place + 1}"
 
 
 COLUMNS = "labels", "boxes", "box_area", "crowd", "difficult", "area"

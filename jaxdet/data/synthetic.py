@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdet._arrays.batching import per_image
+from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import indices
+from jaxdet._arrays.numerics import indices, masked
 from jaxdet._arrays.random import Keys, image_keys, typed
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.geometry import box_area
+from jaxdet.boxes.geometry import box_area, centres, corners
 from jaxdet.structures.truth import GroundTruth
 
 
@@ -36,6 +36,7 @@ class SyntheticScenes(Record):
     """
 
     class_names: ClassVar[tuple[str, ...]] = ("rectangle", "ellipse", "triangle")
+    mirrored_keypoints: ClassVar[tuple[int, ...]] = (0, 2, 1, 3)
 
     image_size: tuple[int, int] = (64, 64)
     min_objects: int = 1
@@ -48,11 +49,22 @@ class SyntheticScenes(Record):
     noise: float = 0.08
 
     @compiled
-    def __call__(self, key: Keys, batch_size: int | None = None) -> tuple[Float[Array, "*batch H W 3"], GroundTruth]:
-        """Images in 0..1 and their truth in pixels: `batch_size` of them from one key, or else one for each key."""
+    def __call__(
+        self, key: Keys, batch_size: int | None = None, *, instance_masks: bool = False, keypoints: bool = False
+    ) -> tuple[Float[Array, "*batch H W 3"], GroundTruth]:
+        """Images in 0..1 and their truth in pixels: `batch_size` of them from one key, or else one for each key.
+
+        Args:
+            key: one, or one for each image.
+            batch_size: how many to draw from one key.
+            instance_masks: give the part of each shape that shows, at the image's size.
+            keypoints: give each shape's top, left, right and bottom. One that another shape hides has visibility 1.
+        """
         keys = _keys(key, batch_size)
         truth = self.boxes(keys)
-        return per_image(self._paint, keys.ndim, keys, truth), truth
+        shapes = {"instance_masks": (instance_masks, self._visible), "keypoints": (keypoints, _keypoints)}
+        asked = {name: per_image(find, keys.ndim, truth) for name, (wanted, find) in shapes.items() if wanted}
+        return per_image(self._paint, keys.ndim, keys, truth), truth.replace(**asked)
 
     @compiled
     def boxes(self, key: Keys, batch_size: int | None = None) -> GroundTruth:
@@ -84,17 +96,26 @@ class SyntheticScenes(Record):
             jax.random.fold_in(key, 2), (height, 3 * width), jnp.float32
         )
 
+        x, y = self._pixels()
+
         def filled(colour: Array) -> Array:
             return jnp.clip(jnp.tile(colour, (1, width)) + noise, 0, 1)
 
         def add(state: tuple[Array, Array], slot: tuple[Array, ...]) -> tuple[tuple[Array, Array], None]:
             (rows, top_area), (box, label, real, area, colour) = state, slot
-            shows = real & _covers(box, label, self.image_size) & (area < top_area)
+            shows = real & _covers(box, label, x.repeat(3, 1), y) & (area < top_area)
             return (jnp.where(shows, filled(colour), rows), jnp.where(shows, area, top_area)), None
 
         slots = truth.boxes, truth.labels, truth.mask, box_area(truth.boxes), colours
         (rows, _), _ = jax.lax.scan(add, (filled(background), noise + jnp.inf), slots)
         return rows.reshape(height, width, 3)
+
+    def _visible(self, truth: GroundTruth) -> Bool[Array, "M H W"]:
+        return _on_top(truth, *self._pixels())[None] == indices(self.max_objects)[:, None, None]
+
+    def _pixels(self) -> tuple[Float[Array, "1 W"], Float[Array, "H 1"]]:
+        rows, columns = (jnp.arange(side, dtype=jnp.float32) + 0.5 for side in self.image_size)
+        return columns[None], rows[:, None]
 
 
 def _keys(key: Keys, batch_size: int | None) -> Array:
@@ -106,10 +127,27 @@ def _log_uniform(draw: Array, low: float, high: float) -> Array:
     return jnp.float32(low) * jnp.float32(high / low) ** draw
 
 
-def _covers(box: Float[Array, "4"], label: Int[Array, ""], image_size: tuple[int, int]) -> Bool[Array, "H 3W"]:
-    """Which pixels have their centre in the shape. x and y run from -1 to 1 across the box."""
-    rows, columns = (jnp.arange(side, dtype=jnp.float32) + 0.5 for side in image_size)
-    x = (2 * columns.repeat(3)[None] - box[0] - box[2]) / (box[2] - box[0])
-    y = (2 * rows[:, None] - box[1] - box[3]) / (box[3] - box[1])
+def _keypoints(truth: GroundTruth) -> Float[Array, "M 4 3"]:
+    """A triangle's left and right are the ends of its base."""
+    (x1, y1, x2, y2), (x, y), slot = corners(truth.boxes), centres(truth.boxes), indices(len(truth.mask))[:, None]
+    widest = jnp.where(truth.labels == 2, y2, y)
+    x, y = jnp.stack([x, x1, x2, x], 1), jnp.stack([y1, widest, widest, y2], 1)
+    top, areas = _on_top(truth, x, y), box_area(truth.boxes)
+    hidden = (top >= 0) & (top != slot) & (take(areas, top) <= areas[:, None])
+    return masked(jnp.stack([x, y, 2 - hidden.astype(x.dtype)], -1), truth.mask)
+
+
+def _on_top(truth: GroundTruth, x: Array, y: Array) -> Int[Array, "a b"]:
+    """The slot of the shape that shows at each point, or -1."""
+    covers = jax.vmap(_covers, (0, 0, None, None))(truth.boxes, truth.labels, x, y) & truth.mask[:, None, None]
+    areas = masked(jnp.broadcast_to(box_area(truth.boxes)[:, None, None], covers.shape), covers, jnp.inf)
+    return (
+        masked(jax.lax.argmin(areas, 0, jnp.int32), covers.any(0), -1) if len(areas) else -covers.sum(0, jnp.int32) - 1
+    )
+
+
+def _covers(box: Float[Array, "4"], label: Int[Array, ""], x: Array, y: Array) -> Bool[Array, "a b"]:
+    """Which points lie in the shape."""
+    x, y = (2 * x - box[0] - box[2]) / (box[2] - box[0]), (2 * y - box[1] - box[3]) / (box[3] - box[1])
     in_shape = (label == 0) | jnp.where(label == 1, x**2 + y**2 <= 1, 2 * abs(x) <= y + 1)
     return in_shape & (abs(x) <= 1) & (abs(y) <= 1)

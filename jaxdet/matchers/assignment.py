@@ -1,7 +1,7 @@
 """Which candidate learns from which object."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ from jaxdet.boxes.overlap import ioa, iou
 from jaxdet.matchers.bidding import Bid, highest_bids, highest_overlaps
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Selection
-from jaxdet.structures.indexing import ByImage
+from jaxdet.structures.indexing import ByImage, rows_at
 from jaxdet.structures.truth import GroundTruth
 
 
@@ -114,9 +114,11 @@ class Assignment(Record, ByImage):
         """Each candidate's own row of every array in a pytree: `[..., M, *rest]` becomes `[..., N, *rest]`.
 
         Rows off the positives are zero, so padding never leaks. The arrays have this assignment's batch axes, of
-        which any may have size 1; a `GroundTruth` broadcasts in full.
+        which any may have size 1; a `GroundTruth` broadcasts in full. Its `instance_masks` stay behind, since one for
+        each candidate would take gigabytes; pass that array itself if you do want them.
         """
-        return _gather(self, per_object)
+        rows = per_object.replace(instance_masks=None) if isinstance(per_object, GroundTruth) else per_object
+        return rows_at(self.index, self.positive, cast(T, rows), "per_object", "M")
 
     @compiled
     def select(self, selection: Selection) -> "Assignment":
@@ -223,16 +225,3 @@ def conclude(
 def _mostly_inside(candidates: Candidates, crowd: GroundTruth) -> tuple[Array, Array]:
     share = ioa(candidates.places, crowd.boxes)
     return share > 0.5, share
-
-
-@compiled
-def _gather[T](assignment: Assignment, per_object: T) -> T:
-    batch = assignment.index.shape[:-1]
-    for shape in map(np.shape, jax.tree.leaves(per_object)):
-        if len(shape) <= len(batch) or any(a != b and 1 not in (a, b) for a, b in zip(shape, batch, strict=False)):
-            raise ValueError(f"per_object: expected the batch axes {batch} and then M, got {shape}")
-
-    def one_image(index: Array, positive: Array, tree: T) -> T:
-        return jax.tree.map(lambda rows: masked(rows, positive), take(tree, index))
-
-    return per_image(one_image, len(batch), assignment.index, assignment.positive, per_object)

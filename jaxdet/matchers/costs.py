@@ -8,11 +8,12 @@ from jaxtyping import Array, Float
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import per_image
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import add_up
+from jaxdet._arrays.numerics import add_up, masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.formats import convert_boxes
-from jaxdet.boxes.geometry import corners, normalize_boxes
+from jaxdet.boxes.geometry import box_area, corners, normalize_boxes
 from jaxdet.boxes.overlap import giou, iou_matrix
+from jaxdet.keypoints import Sigmas, oks_loss
 from jaxdet.losses.elementwise import focal_weight
 from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.truth import GroundTruth
@@ -74,6 +75,25 @@ class GIoUCost(PairCost):
     @compiled
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
         return -self.weight * iou_matrix(truth.keep(truth.mask).boxes, candidates.need("boxes", self), overlap=giou)
+
+
+class OKSCost(PairCost):
+    """`oks_loss`, at the truth's `area` or else its box's (Shi et al. 2022). It reads `keypoints`.
+
+    Attributes:
+        weight: multiplies the cost.
+        sigmas: as for `oks`.
+    """
+
+    weight: Scalar = 1.0
+    sigmas: Sigmas = None
+
+    @compiled
+    def __call__(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
+        points, truth = masked(candidates.need("keypoints", self), candidates.mask), truth.keep(truth.mask)
+        area = box_area(truth.boxes) if truth.area is None else truth.area
+        pairs = points[..., None, :, :, :], truth.need("keypoints")[..., None, :, :], area[..., None]
+        return self.weight * oks_loss(*pairs, sigmas=self.sigmas)
 
 
 def surprise(probability: Array) -> Array:

@@ -1,7 +1,7 @@
 """Evaluation fed batch by batch."""
 
 import dataclasses
-import io
+import pickle
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jaxdet.metrics.coco import Coco
-from jaxdet.metrics.evaluate import score
+from jaxdet.metrics.evaluate import checked, score
+from jaxdet.metrics.lvis import Lvis
 from jaxdet.metrics.report import Report
 from jaxdet.metrics.tables import DetectionTable, ObjectTable, Table, tables
 from jaxdet.metrics.voc import Voc
@@ -38,7 +39,7 @@ class Accumulator:
     """
 
     def __init__(self, protocol: Coco | Voc = Coco(), *, class_names: Sequence[str] | None = None) -> None:
-        self.protocol, self.class_names = protocol, class_names
+        self.protocol, self.class_names = checked(protocol), class_names
         self._parts: list[_Part] = []
 
     def update(
@@ -55,7 +56,8 @@ class Accumulator:
             detections: as for `evaluate`, and so `truth`.
             mask: `[...]`, false for the images that pad the last batch.
             image_ids: `[...]`, from 0 up. With them, an image that comes twice counts once, and equal scores rank by
-                id, so that the result does not depend on how images were shared out.
+                id, so that the result does not depend on how images were shared out. `Lvis` needs them, as each
+                image's place in its data set.
         """
         batch = np.shape(truth.mask)[:-1]
         mask, ids = np.asarray(True if mask is None else mask), np.asarray(_NO_ID if image_ids is None else image_ids)
@@ -64,8 +66,10 @@ class Accumulator:
                 raise ValueError(f"{name}: expected one for each image of {batch}, got {values.dtype} {values.shape}")
         if image_ids is not None and (ids.shape != batch or ((ids < 0) & mask).any()):
             raise ValueError(f"image_ids: expected a number from 0 up for each image, got {ids}")
+        if image_ids is None and isinstance(self.protocol, Lvis):
+            raise ValueError("image_ids: expected each image's place in the data set, which Lvis needs, got None")
         real = (part.replace(mask=np.asarray(part.mask) & mask[..., None]) for part in (detections, truth))
-        found, objects = tables(*real)  # type: ignore[arg-type]
+        found, objects = tables(*real, self.protocol.shape)  # type: ignore[arg-type]
         self._parts.append(
             _Part(np.where(np.broadcast_to(mask, batch), ids, _NO_ID).ravel().astype(np.int64), found, objects)
         )
@@ -84,19 +88,13 @@ class Accumulator:
         """Every JAX process's accumulator, merged. All processes must call it."""
         from jax.experimental.multihost_utils import process_allgather
 
-        ids, found, objects = self._whole()
-        file = io.BytesIO()  # As bytes, since JAX would narrow float64.
-        np.savez(file, ids, *vars(found).values(), *vars(objects).values())
-        own = np.frombuffer(file.getvalue(), np.uint8)
+        own = np.frombuffer(pickle.dumps(self._whole()), np.uint8)  # As bytes, since JAX would narrow float64.
         sizes = process_allgather(np.array([len(own)]), tiled=True)
         merged = type(self)(self.protocol, class_names=self.class_names)
         for data, size in zip(
             process_allgather(np.pad(own, (0, max(sizes) - len(own)))[None], tiled=True), sizes, strict=True
         ):
-            ids, *columns = np.load(io.BytesIO(data[:size].tobytes())).values()
-            merged._parts.append(
-                _Part(ids, DetectionTable(*columns[: len(vars(found))]), ObjectTable(*columns[len(vars(found)) :]))
-            )
+            merged._parts.append(pickle.loads(data[:size].tobytes()))
         return merged
 
     def report(self) -> Report:
@@ -108,7 +106,7 @@ class Accumulator:
 
         def once[T: Table](table: T) -> T:
             table = table[np.flatnonzero(is_first[table.image])]
-            return dataclasses.replace(table, image=number[table.image])
+            return dataclasses.replace(table, image=(ids if isinstance(self.protocol, Lvis) else number)[table.image])
 
         return score(once(found), once(objects), self.protocol, self.class_names)
 

@@ -12,6 +12,7 @@ from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.curves import Verdicts, average_precision, mean, ranking
 from jaxdet.metrics.pairs import Pairs, iou_between, overlapping, places_in_groups, share
 from jaxdet.metrics.tables import DetectionTable, ObjectTable
+from jaxdet.metrics.voc import Voc
 
 NEAR, SMALL_AREA, CROWDED_IMAGE, OVERLAPPED = 0.1, 32**2, 10, 0.3
 
@@ -41,9 +42,12 @@ class Analysis:
     objects: ObjectTable
     verdicts: Verdicts
     classes: int
-    iou_threshold: float
-    recalls: NDArray | None
+    protocol: Coco | Voc
     uncapped: Coco | None = None
+
+    @property
+    def iou_threshold(self) -> float:
+        return self.protocol.iou_threshold
 
     @cached_property
     def partner(self) -> NDArray[np.int64]:
@@ -145,7 +149,10 @@ class Analysis:
     def _near(self) -> Pairs:
         """Detections with the wanted objects of any class that they come near."""
         pairs = overlapping(
-            self.found.image, self.objects.image, iou_between(self.found, self.objects), min(NEAR, self.iou_threshold)
+            self.found.image,
+            self.objects.image,
+            self.protocol.similarity(self.found, self.objects),
+            min(NEAR, self.iou_threshold),
         )
         return pairs.where(self.verdicts.wanted[pairs.object])
 
@@ -163,4 +170,4 @@ class Analysis:
         order = ranking(dataclasses.replace(self.found, label=label))
         rows = np.flatnonzero(partner[order] >= 0)
         verdicts = Verdicts(counted[order], wanted, rows, partner[order[rows]][None])
-        return mean(average_precision(verdicts, label[order], self.objects.label, self.classes, self.recalls))
+        return mean(average_precision(verdicts, label[order], self.objects.label, self.classes, self.protocol.recalls))

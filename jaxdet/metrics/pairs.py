@@ -6,7 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxdet.metrics.rle import codec
 from jaxdet.metrics.tables import ObjectTable, Table
+
+Similarity = Callable[[NDArray, NDArray], NDArray]
+"""From rows of the detections, and as many of the objects, to a number in 0..1 for each pair."""
 
 _PAIRS_AT_ONCE = 1 << 15
 
@@ -28,9 +32,7 @@ class Pairs(NamedTuple):
         return ordered.where(starts(ordered.detection))
 
 
-def overlapping(
-    detection_groups: NDArray, object_groups: NDArray, overlap: Callable[[NDArray, NDArray], NDArray], at_least: float
-) -> Pairs:
+def overlapping(detection_groups: NDArray, object_groups: NDArray, overlap: Similarity, at_least: float) -> Pairs:
     """The pairs of rows within a group whose `overlap(detection_rows, object_rows)` is `at_least` so much."""
     order = stable_order(detection_groups)
     ordered = detection_groups[order]
@@ -46,14 +48,26 @@ def overlapping(
     return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def iou_between(found: Table, objects: ObjectTable) -> Callable[[NDArray, NDArray], NDArray]:
-    """The IoU of rows of the two. Against a crowd it is the share of the detection that lies inside."""
+def iou_between(found: Table, objects: ObjectTable) -> Similarity:
+    """The IoU of rows of the two, by any masks that they have. Against a crowd it is the share inside that."""
 
-    def iou(rows: NDArray, partners: NDArray) -> NDArray:
-        both, own = intersection(found.boxes.take(rows, 0), objects.boxes.take(partners, 0)), found.box_area[rows]
+    def shared(rows: NDArray, partners: NDArray) -> NDArray:
+        return intersection(found.boxes.take(rows, 0), objects.boxes.take(partners, 0))
+
+    def of_boxes(rows: NDArray, partners: NDArray) -> NDArray:
+        both, own = shared(rows, partners), found.box_area[rows]
         return share(both, np.where(objects.crowd[partners], own, own + objects.box_area[partners] - both))
 
-    return iou
+    def of_masks(rows: NDArray, partners: NDArray) -> NDArray:
+        """Only where the boxes meet, and in one call for each object."""
+        ours, theirs = found.need("instance_masks", "detections"), objects.need("instance_masks", "truth")
+        values, near, iou = np.zeros(len(rows)), np.flatnonzero(shared(rows, partners)), codec().iou
+        for own in np.split(near, np.flatnonzero(starts(partners[near])))[1:]:
+            partner = partners[own[0]]
+            values[own] = iou(ours[rows[own]].tolist(), [theirs[partner]], [bool(objects.crowd[partner])])[:, 0]
+        return values
+
+    return of_boxes if objects.instance_masks is None else of_masks
 
 
 def intersection(a: NDArray, b: NDArray, margin: float = 0) -> NDArray:

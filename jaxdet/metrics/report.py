@@ -37,6 +37,12 @@ class Report:
         """The one at which the result is explained."""
         return self._analysis.iou_threshold
 
+    @property
+    def similarity(self) -> str:
+        """What that threshold is of: `IoU`, `mask IoU` or `OKS`."""
+        protocol = self._analysis.protocol
+        return "mask " * (protocol.shape == "instance_masks") + protocol.similarity_name
+
     @cached_property
     def true_positive(self) -> NDArray[np.bool_]:
         """A flag for each real detection, in the order given: that of `detections.scores[detections.mask]`."""
@@ -83,7 +89,7 @@ class Report:
         ]
         lines = [f"{'class':{width}}" + "".join(f"{name:>7}" for name in self.summary)]
         lines += [f"{name:{width}}" + "".join(f"{_figure(value):>7}" for value in values) for name, values in rows]
-        lines += ["", f"At IoU {self.iou_threshold:g}:", _line("best F1 at", self.best_f1._asdict())]
+        lines += ["", f"At {self.similarity} {self.iou_threshold:g}:", _line("best F1 at", self.best_f1._asdict())]
         return "\n".join([*lines, _line("AP lost to", self.errors), _line("AP on", self.slices)])
 
 

@@ -2,18 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, get_args
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxdet.metrics.rle import column, compressed, encoded, extents
 from jaxdet.structures.detections import Detections
+from jaxdet.structures.ragged import with_visibility
 from jaxdet.structures.truth import GroundTruth
 
 MAX_CLASSES = 1_000_000
+Shape = Literal["instance_masks", "keypoints"]
 
 
 @dataclass(frozen=True)
@@ -25,28 +27,52 @@ class Table:
         label: `[rows]`.
         boxes: `[rows, 4]`, float64.
         box_area: `[rows]`. A file's own width × height is kept, since a trip through the corners would round it.
+        instance_masks: `[rows]`, encoded as in `rle.py`.
+        keypoints: `[rows, K, 3]`.
     """
 
     image: NDArray[np.int64]
     label: NDArray[np.int64]
     boxes: NDArray[np.float64]
     box_area: NDArray[np.float64]
+    instance_masks: NDArray[np.object_] | None = field(default=None, kw_only=True)
+    keypoints: NDArray[np.float64] | None = field(default=None, kw_only=True)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """The rows of one table or more."""
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        """The rows of one table or more. Those that have rows must have the same columns."""
+        parts = [part for part in parts if len(part)] or parts[-1:]
+        columns = {name: np.concatenate([vars(part)[name] for part in parts]) for name in parts[0]._columns}
+        return dataclasses.replace(parts[0], **columns)
 
     def __len__(self) -> int:
         return len(self.image)
 
     def __getitem__(self, rows: NDArray[np.int64]) -> Self:
-        return dataclasses.replace(self, **{name: column.take(rows, 0) for name, column in vars(self).items()})
+        return dataclasses.replace(self, **{name: own.take(rows, 0) for name, own in self._columns.items()})
+
+    def need(self, shape: Shape, name: str) -> NDArray:
+        """The masks or the keypoints of every row, or an error about the table of that `name`."""
+        if (values := vars(self)[shape]) is None:
+            if len(self):
+                raise ValueError(f"{name}.{shape}: expected them, since the protocol scores them, got None")
+            return np.zeros((0, 0, 3)) if shape == "keypoints" else column([])
+        return values
+
+    def on_masks(self, name: str, stride: float) -> Self:
+        """With compressed masks, whose own boxes and areas stand in for the given ones."""
+        masks = column(map(compressed, self.need("instance_masks", name)))
+        boxes, area = extents(masks)
+        return dataclasses.replace(self, boxes=stride * boxes, box_area=stride**2 * area, instance_masks=masks)
+
+    @property
+    def _columns(self) -> dict[str, Any]:
+        return {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
 
 
 @dataclass(frozen=True)
 class ObjectTable(Table):
-    """Ground truth, with its flags, and the `area` by which size ranges are judged."""
+    """Ground truth, with its flags, and the `area` by which size ranges are judged. NaN there means its mask's."""
 
     crowd: NDArray[np.bool_]
     difficult: NDArray[np.bool_]
@@ -55,27 +81,75 @@ class ObjectTable(Table):
 
 @dataclass(frozen=True)
 class DetectionTable(Table):
-    """Detections, with a `score`."""
+    """Detections, with a `score`. Without `has_boxes`, a file gave only masks or keypoints, which the boxes enclose."""
 
     score: NDArray[np.float64]
+    has_boxes: bool = field(default=True, kw_only=True)
 
 
-def tables(detections: Detections, truth: GroundTruth) -> tuple[DetectionTable, ObjectTable]:
-    """The real rows of both. Images are numbered in row-major order over the batch axes."""
-    for name, value, kind in ("detections", detections, Detections), ("truth", truth, GroundTruth):
-        if not isinstance(value, kind):
-            raise ValueError(f"{name}: expected {kind.__name__}, got {type(value).__name__}")
-    detections, truth = jax.device_get((detections, truth))
-    images = np.shape(truth.mask)[:-1]
-    if np.shape(detections.mask)[:-1] != images:
-        raise ValueError(f"detections: expected the truth's batch axes {images}, got {np.shape(detections.mask)[:-1]}")
-    image, label, boxes, score = _columns("detections", detections, scores=np.float64)
-    found = DetectionTable(image, label, boxes, areas(boxes), score)
+def tables(
+    detections: Detections, truth: GroundTruth, shape: Shape | None = None
+) -> tuple[DetectionTable, ObjectTable]:
+    """The real rows of both, with any `shape` that is to be scored. Images are numbered in row-major order."""
+    if not isinstance(truth, GroundTruth):
+        raise ValueError(f"truth: expected GroundTruth, got {type(truth).__name__}")
     image, label, boxes, crowd, difficult, area = _columns(
         "truth", truth, crowd=np.bool_, difficult=np.bool_, area=np.float64
     )
-    area = areas(boxes) if truth.area is None else area
-    return found, ObjectTable(image, label, boxes, areas(boxes), crowd, difficult, area)
+    if truth.area is None:
+        area = area + np.nan if shape == "instance_masks" else areas(boxes)
+    shapes = _shapes("truth", truth, [shape] if shape else [], {})
+    objects = ObjectTable(image, label, boxes, areas(boxes), crowd, difficult, area, **shapes)
+    sizes = {own: mask["size"] for own, mask in zip(image.tolist(), shapes.get("instance_masks", ()), strict=False)}
+    if np.ndim(truth.instance_masks) > np.ndim(truth.mask):  # type: ignore[arg-type]
+        sizes = dict.fromkeys(range(math.prod(truth.mask.shape[:-1])), np.shape(truth.instance_masks)[-2:])  # type: ignore[arg-type]
+    return detection_table(detections, np.shape(truth.mask)[:-1], list(shapes), sizes), objects
+
+
+def detection_table(
+    detections: Detections, images: tuple[int, ...], shapes: Sequence[str], sizes: Mapping[int, Any]
+) -> DetectionTable:
+    """The real rows, with those `shapes`. A mask that is not yet encoded is resized to its image's `sizes`."""
+    if not isinstance(detections, Detections):
+        raise ValueError(f"detections: expected Detections, got {type(detections).__name__}")
+    if np.shape(detections.mask)[:-1] != images:
+        raise ValueError(f"detections: expected the truth's batch axes {images}, got {np.shape(detections.mask)[:-1]}")
+    image, label, boxes, score = _columns("detections", detections, scores=np.float64)
+    return DetectionTable(image, label, boxes, areas(boxes), score, **_shapes("detections", detections, shapes, sizes))
+
+
+def shapes_of(detections: Detections) -> list[Shape]:
+    """Those that they have."""
+    return [shape for shape in get_args(Shape) if getattr(detections, shape) is not None]
+
+
+def _shapes(
+    name: str, padded: Detections | GroundTruth, shapes: Sequence[str], sizes: Mapping[int, Any]
+) -> dict[str, Any]:
+    mask, columns = np.asarray(padded.mask), {}
+    for shape in shapes:
+        if getattr(padded, shape) is None:
+            raise ValueError(f"{name}.{shape}: expected them, since the protocol scores them, got None")
+        values = np.asarray(getattr(padded, shape))
+        is_encoded, is_points = values.dtype == object, shape == "keypoints"
+        fits = values.shape[: mask.ndim] == mask.shape and values.ndim == mask.ndim + 2 * (not is_encoded)
+        if not fits or (values.shape[-1] != 3 if is_points else not is_encoded and values.dtype != bool):
+            expected = "[K, 3]" if is_points else "[h, w] booleans"
+            raise ValueError(
+                f"{name}.{shape}: expected {expected} for each of {mask.shape}, got {values.dtype} {values.shape}"
+            )
+        if is_points:
+            values = values[mask].astype(np.float64)
+            values = with_visibility(values) if name == "truth" else values
+            if np.isnan(values[..., :2]).any():
+                raise ValueError(f"{name}.keypoints: expected numbers, got nan")
+        elif is_encoded:
+            values = values[mask]
+        else:
+            places = zip(np.flatnonzero(mask) // max(mask.shape[-1], 1), np.argwhere(mask), strict=True)
+            values = column([encoded(values[*place], sizes.get(image)) for image, place in places])
+        columns[shape] = values
+    return columns
 
 
 def areas(boxes: NDArray) -> NDArray:
@@ -89,20 +163,20 @@ def _columns(name: str, padded: Detections | GroundTruth, **more: type) -> list[
         raise ValueError(f"{name}.mask: expected booleans of shape [..., slots], got {mask.dtype} {mask.shape}")
     image = np.repeat(np.arange(math.prod(mask.shape[:-1])), np.ravel(mask.sum(-1)))
     columns = [image]
-    for field, dtype in {"labels": np.int64, "boxes": np.float64, **more}.items():
-        values, shape = getattr(padded, field), (*mask.shape, 4) if field == "boxes" else mask.shape
+    for key, dtype in {"labels": np.int64, "boxes": np.float64, **more}.items():
+        values, shape = getattr(padded, key), (*mask.shape, 4) if key == "boxes" else mask.shape
         values = np.zeros(shape, dtype) if values is None else np.asarray(values)
         if values.shape != shape:
-            raise ValueError(f"{name}.{field}: expected shape {shape} to go with the mask, got {values.shape}")
+            raise ValueError(f"{name}.{key}: expected shape {shape} to go with the mask, got {values.shape}")
         if dtype is not np.float64 and not np.can_cast(values.dtype, dtype, "same_kind"):
-            raise ValueError(f"{name}.{field}: expected {np.dtype(dtype)}, got {values.dtype}")
-        column: NDArray = (
+            raise ValueError(f"{name}.{key}: expected {np.dtype(dtype)}, got {values.dtype}")
+        real: NDArray = (
             values.reshape(mask.size, *shape[mask.ndim :]).compress(mask.ravel(), 0).astype(dtype, copy=False)
         )
-        unsound = (column < 0) | (column >= MAX_CLASSES) if field == "labels" else np.isnan(column)
+        unsound = (real < 0) | (real >= MAX_CLASSES) if key == "labels" else np.isnan(real)
         if unsound.any():
             place = np.argwhere(unsound)[0]
-            expected = f"0..{MAX_CLASSES - 1:,}" if field == "labels" else "numbers"
-            raise ValueError(f"{name}.{field}: expected {expected}, got {column[*place]} in image {image[place[0]]}")
-        columns.append(column)
+            expected = f"0..{MAX_CLASSES - 1:,}" if key == "labels" else "numbers"
+            raise ValueError(f"{name}.{key}: expected {expected}, got {real[*place]} in image {image[place[0]]}")
+        columns.append(real)
     return columns

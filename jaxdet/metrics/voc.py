@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from jaxdet.metrics.curves import Figures, Verdicts, average_precision
 from jaxdet.metrics.pairs import intersection, overlapping, places_in_groups, share
+from jaxdet.metrics.protocol import Protocol
 from jaxdet.metrics.tables import DetectionTable, ObjectTable
 
 
 @dataclass(frozen=True)
-class Voc:
+class Voc(Protocol):
     """The devkit's rules (Everingham et al. 2010).
 
     Each detection looks only at the object of its class that it overlaps most. The best-scored one to do so is a hit,
@@ -37,7 +38,9 @@ class Voc:
         """Where precision is sampled, if it is."""
         return np.arange(11) / 10 if self.eleven_point else None
 
-    def figures(self, found: DetectionTable, objects: ObjectTable, classes: int) -> Figures:
+    def figures(
+        self, found: DetectionTable, objects: ObjectTable, classes: int, order: NDArray | None = None
+    ) -> Figures:
         """For detections in the order of `ranking`."""
         margin, wanted = float(self.inclusive_pixels), ~(objects.difficult | objects.crowd)
 

@@ -108,6 +108,9 @@ class Candidates(Record):
         scores: `[..., N, C]`, class probabilities. They may be given as `LazyScores`, and still read as an array.
         mask: `[..., N]`, false for candidates that are neither positive nor negative.
         image_size: `(height, width)`, or `[..., 2]`.
+        keypoints: `[..., N, K, 2]`, the decoded points. A third column is passed over.
+        mask_logits: `[..., N, h, w]`, the predicted instance masks.
+        mask_points: `[..., P, 2]`, where to compare those with the truth's, as x and y in 0..1. By default everywhere.
     """
 
     _: KW_ONLY
@@ -116,6 +119,9 @@ class Candidates(Record):
     scores: Uncast[Float[Array, "*#batch N C"]] | LazyScores | None = _Scores()  # type: ignore[assignment]
     mask: Bool[Array, "*#batch N"] | None = None
     image_size: ImageSize | None = None
+    keypoints: Float[Array, "*#batch N keypoints coordinates"] | None = None
+    mask_logits: Uncast[Float[Array, "*#batch N logit_height logit_width"]] | None = None
+    mask_points: Float[Array, "*#batch P 2"] | None = None
 
     def scores_at(self, rows: Int[Array, "..."], by: object) -> Float[Array, "... C"]:
         """The scores of a few of one image's candidates. `by` is the matcher that needs them."""
@@ -163,12 +169,14 @@ class Candidates(Record):
 
     @property
     def places(self) -> Float[Array, "*batch N 4"]:
-        """Where the candidates are: their anchors or, if they have none, their predictions."""
+        """Where the candidates are: their anchors or, if they have none, their predictions. Bare masks are nowhere."""
         if self.anchors is not None:
             return as_anchors(self.anchors).boxes
-        if self.boxes is None:
+        if self.boxes is not None:
+            return self.boxes
+        if (shapes := self.keypoints if self.mask_logits is None else self.mask_logits) is None:
             raise ValueError("candidates: expected anchors or boxes, got neither")
-        return self.boxes
+        return jnp.zeros_like(shapes[..., 0, :1], at_least_float32(shapes).dtype).repeat(4, -1)
 
     def eligible(self) -> "Candidates":
         """Only the `places`, as anchors, with those that are masked or NaN emptied so that they overlap nothing."""

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.record import Record
-from jaxdet.structures.indexing import ByImage
+from jaxdet.structures.indexing import ByImage, rows_at
 
 
 class Selection(Record):
@@ -32,6 +32,8 @@ class Detections(Record, ByImage):
         mask: `[..., K]`, true for real detections.
         index: `[..., K]`, the candidate that each came from.
         truncated: `[...]`, true where a cap cut the result.
+        instance_masks: `[..., K, h, w]`, boolean. Each covers the whole image, at any resolution.
+        keypoints: `[..., K, points, 3]`: x and y in the boxes' unit, then a score.
     """
 
     boxes: Float[Array, "*#batch K 4"]
@@ -41,3 +43,18 @@ class Detections(Record, ByImage):
     _: KW_ONLY
     index: Int[Array, "*#batch K"] | None = None
     truncated: Bool[Array, " *#batch"] | None = None
+    instance_masks: Bool[Array, "*#batch K mask_height mask_width"] | None = None
+    keypoints: Float[Array, "*#batch K keypoints 3"] | None = None
+
+    def gather[T](self, per_candidate: T) -> T:
+        """Each detection's own row of every array in a pytree: `[..., N, *rest]` becomes `[..., K, *rest]`.
+
+        It brings along whatever else a network predicts, such as keypoints. Rows under a false mask are zero.
+
+        >>> found = jaxdet.postprocess(jnp.array([[0, 0, 2, 2], [3, 0, 5, 2]]), jnp.array([[0.1], [0.9]]))
+        >>> found.gather(jnp.array([10, 20]))[:3].tolist()
+        [20, 10, 0]
+        """
+        if self.index is None:
+            raise ValueError("detections.index: expected the candidates' numbers, as postprocess gives, got None")
+        return rows_at(self.index, self.mask, per_candidate, "per_candidate", "N")

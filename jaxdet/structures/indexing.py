@@ -1,4 +1,4 @@
-"""Taking images out of a container."""
+"""Taking images out of a container, and rows out of images."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -7,8 +7,12 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Int
 
 from jaxdet._arrays.annotations import array_specs
+from jaxdet._arrays.batching import per_image, take
+from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import masked
 
 
 class ByImage:
@@ -37,9 +41,25 @@ class ByImage:
         arrays = {}
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
             if (array := getattr(self, field.name)) is not None and (specs := array_specs(field.type)):
-                arrays[field.name] = array, np.shape(array)[np.ndim(array) - len(specs[0].axes) :]
+                is_encoded = getattr(array, "dtype", None) == np.object_  # Each mask is then one entry.
+                axes = 1 if is_encoded else len(specs[0].axes)
+                arrays[field.name] = array, np.shape(array)[np.ndim(array) - axes :]
         return arrays
 
     def _batch(self) -> tuple[int, ...]:
         shapes = [np.shape(array)[: np.ndim(array) - len(own_shape)] for array, own_shape in self._arrays().values()]
         return np.broadcast_shapes(*shapes)
+
+
+@compiled
+def rows_at[T](index: Int[Array, "*#batch K"], real: Bool[Array, "*#batch K"], tree: T, name: str, axis: str) -> T:
+    """Each image's rows `index` of every array, with zeros where they are not `real`. The names are for an error."""
+    batch = index.shape[:-1]
+    for shape in map(np.shape, jax.tree.leaves(tree)):
+        if len(shape) <= len(batch) or any(a != b and 1 not in (a, b) for a, b in zip(shape, batch, strict=False)):
+            raise ValueError(f"{name}: expected the batch axes {batch} and then {axis}, got {shape}")
+
+    def one_image(index: Array, real: Array, tree: T) -> T:
+        return jax.tree.map(lambda rows: masked(rows, real), take(tree, index))
+
+    return per_image(one_image, len(batch), index, real, tree)

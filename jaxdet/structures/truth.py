@@ -13,7 +13,7 @@ from jaxdet._arrays.numerics import masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import box_area
 from jaxdet.structures.indexing import ByImage
-from jaxdet.structures.ragged import box_rows, column_rows, pad_rows, slots_for
+from jaxdet.structures.ragged import box_rows, column_rows, keypoint_rows, mask_rows, pad_rows, slots_for
 
 
 class GroundTruth(Record, ByImage):
@@ -26,6 +26,9 @@ class GroundTruth(Record, ByImage):
         crowd: `[..., M]`, true for regions that stand for many objects. They are never targets.
         difficult: `[..., M]`, true for objects that VOC scoring neither demands nor punishes.
         area: `[..., M]`, for scoring by size, where it is not the area of the box.
+        instance_masks: `[..., M, h, w]`, boolean. Each covers the whole image, at any resolution.
+        keypoints: `[..., M, K, 3]`: x and y in the boxes' unit, then COCO's visibility, which is 0 for a point that is
+            not labelled.
     """
 
     boxes: Float[Array, "*#batch M 4"]
@@ -35,6 +38,8 @@ class GroundTruth(Record, ByImage):
     crowd: Bool[Array, "*#batch M"] | None = None
     difficult: Bool[Array, "*#batch M"] | None = None
     area: Float[Array, "*#batch M"] | None = None
+    instance_masks: Bool[Array, "*#batch M mask_height mask_width"] | None = None
+    keypoints: Float[Array, "*#batch M keypoints 3"] | None = None
 
     @classmethod
     def from_lists(
@@ -46,6 +51,8 @@ class GroundTruth(Record, ByImage):
         crowd: Sequence[ArrayLike] | None = None,
         difficult: Sequence[ArrayLike] | None = None,
         area: Sequence[ArrayLike] | None = None,
+        instance_masks: Sequence[ArrayLike] | None = None,
+        keypoints: Sequence[ArrayLike] | None = None,
     ) -> "GroundTruth":
         """Check and pad one list of objects for each image. It runs on the host and holds NumPy arrays.
 
@@ -53,6 +60,8 @@ class GroundTruth(Record, ByImage):
             boxes: an `[m, 4]` array or list for each image.
             labels: `[m]` for each image, and so `crowd`, `difficult` and `area`.
             max_objects: the number of slots. The default is the next power of two, so that few shapes are compiled.
+            instance_masks: `[m, h, w]` for each image, all of one size, as booleans or as 0 and 1.
+            keypoints: `[m, K, 3]` for each image, or `[m, K, 2]` if every point is labelled.
 
         Raises:
             ValueError: if an object would not fit, a box is inverted or not finite, or a label is negative.
@@ -76,6 +85,13 @@ class GroundTruth(Record, ByImage):
             if values is not None
         }
         fields["boxes"] = pad_rows(rows, slots, np.empty((0, 4), np.float32))
+        for name, values, checked in (
+            ("instance_masks", instance_masks, mask_rows),
+            ("keypoints", keypoints, keypoint_rows),
+        ):
+            if values is not None:
+                own, empty = checked(values, counts)
+                fields[name] = pad_rows(own, slots, empty)
         fields["mask"] = np.arange(slots) < np.array(counts, int)[:, None]
         return cls(**fields)
 
@@ -88,6 +104,12 @@ class GroundTruth(Record, ByImage):
     def learnable(self) -> Bool[Array, "*batch M"]:
         """The objects that can be targets: countable, and with an area."""
         return self.countable & (box_area(self.boxes) > 0)
+
+    def need(self, field: str) -> Any:
+        """`instance_masks` or `keypoints`, or an error that says how to get them."""
+        if (value := getattr(self, field)) is None:
+            raise ValueError(f"truth.{field}: expected them, as batches and scenes give with {field}=True, got None")
+        return value
 
     def keep(self, mask: Bool[Array, "*#batch M"]) -> "GroundTruth":
         """Only the objects under `mask`, each in its own slot, with zeros in all other slots."""

@@ -20,7 +20,8 @@ from jaxdet._cpu.narrow import as_bits
 _WORD = 32
 _SMALL_IMAGE, _SMALL_BATCH = 1 << 16, 1 << 20  # Numbers, of which intermediate arrays may be stored.
 _CPU_BLOCK = 1 << 14  # Numbers. An image with fewer is not worth a loop.
-_ACCELERATOR_BLOCK = 1 << 23  # Numbers in an image.
+_ACCELERATOR_BLOCK = 1 << 20  # Numbers in an image.
+_LIGHT_ROW = 1024  # Numbers. An accelerator runs all such rows, chosen or not.
 _WORTH_WAITING = 1 << 17  # Rows in an image, above which an accelerator too does better with a loop.
 
 
@@ -39,22 +40,34 @@ def sum_of_many(function: RowFunction, rows: Rows) -> Arrays:
     return scheduled(lambda: _sums(function, rows, by_platform(cpu=chunked, accelerator=anew)))()
 
 
-def sum_of_few(function: RowFunction, rows: Rows) -> Arrays:
-    """It runs the chosen rows alone, a block at a time, unless running them all is cheaper."""
+def sum_of_few(function: RowFunction, rows: Rows, parts: int = 1) -> Arrays:
+    """It runs the chosen rows alone, a block at a time, unless running them all is cheaper. An image has `parts`."""
     n, stored = rows.chosen.shape[1], sum(array[0, :1].size for array in rows.per_row)
-    if n * function.width <= _CPU_BLOCK:
-        return _sums(function, rows, at_once)
+    width = function.width * parts
+    if n * width <= _CPU_BLOCK and (parts == 1 or n == 0):
+        return _sums(function, _spread(rows, parts), at_once)
 
     @scheduled
     def run(rows: Rows) -> Arrays:
-        is_light = function.width <= 4 * stored or n * function.width <= _ACCELERATOR_BLOCK
-        if by_platform(cpu=False, accelerator=is_light and n <= _WORTH_WAITING):
+        is_light = width <= max(stored, _LIGHT_ROW) or n * width <= _ACCELERATOR_BLOCK
+        if by_platform(cpu=False, accelerator=is_light and parts == 1 and n <= _WORTH_WAITING):
             return _sums(function, rows, at_once)
-        size = min(by_platform(cpu=_CPU_BLOCK, accelerator=_ACCELERATOR_BLOCK) // function.width, 512)
-        blocks = _Blocks(function, min(max(size - size % 16, 16), n), by_platform(cpu="cpu", accelerator="gpu"))
-        return standing_in_for(partial(_plain_sums, function), blocks.sums, blocks.pull_back)(rows)
+        size = min(by_platform(cpu=_CPU_BLOCK // function.width, accelerator=_ACCELERATOR_BLOCK // width), 512)
+        size = max(size - size % 16, by_platform(cpu=16 if size else 1, accelerator=16))
+        blocks = _Blocks(function, min(size, n), parts, by_platform(cpu="cpu", accelerator="gpu"))
+        plain = partial(_plain_sums, function)
+        return standing_in_for(lambda rows: plain(_spread(rows, parts)), blocks.sums, blocks.pull_back)(rows)
 
     return run(rows)
+
+
+def _spread(rows: Rows, parts: int) -> Rows:
+    """With a copy for each part of what an image's parts share."""
+
+    def spread(array: Array) -> Array:
+        return array if array.shape[0] in (1, rows.chosen.shape[0]) else array.repeat(parts, 0)
+
+    return Rows(rows.constants, *jax.tree.map(spread, rows[1:]))
 
 
 def _sums(function: RowFunction, rows: Rows, run: Callable[..., Arrays]) -> Arrays:
@@ -70,13 +83,14 @@ class _Blocks(NamedTuple):
 
     function: RowFunction
     size: int
+    parts: int
     platform: Any
 
     def sums(self, rows: Rows) -> Arrays:
         def add(images: Array, _: Array, block: Rows, sums: Arrays) -> Arrays:
             return [old.at[images].add(new) for old, new in zip(sums, self._sums(block), strict=True)]
 
-        shapes = jax.eval_shape(partial(all_rows, self.function), rows)
+        shapes = jax.eval_shape(lambda rows: all_rows(self.function, _spread(rows, self.parts)), rows)
         return self._fold(add, [jnp.zeros(own.shape[:1] + own.shape[2:], own.dtype) for own in shapes], rows)
 
     def pull_back(self, rows: Rows, moving: Rows, cotangents: Arrays) -> Any:
@@ -94,14 +108,25 @@ class _Blocks(NamedTuple):
 
             (slopes,) = jax.vjp(sums, only_moving(block))[1](take(cotangents, images))
             places = masked(places, block.chosen, rows.chosen.shape[1])
+
+            def to_image(total: Array, part: Array) -> Array:
+                return _added((self._owners(images, total, rows),), total, part)
+
+            def to_rows(total: Array, part: Array) -> Array:
+                return _added((self._owners(images, total, rows)[:, None], places), total, part)
+
             return Rows(
                 jax.tree.map(partial(_added, None), done.constants, slopes.constants),
-                jax.tree.map(partial(_added, (images,)), done.per_image, slopes.per_image),
-                jax.tree.map(partial(_added, (images[:, None], places)), done.per_row, slopes.per_row),
+                jax.tree.map(to_image, done.per_image, slopes.per_image),
+                jax.tree.map(to_rows, done.per_row, slopes.per_row),
                 None,
             )
 
         return restored(self._fold(add, start, rows))
+
+    def _owners(self, images: Array, array: Array, rows: Rows) -> Array:
+        """Where `array` has the values of these images, or parts of images."""
+        return images if array.shape[0] in (1, rows.chosen.shape[0]) else images // self.parts
 
     def _sums(self, block: Rows) -> Arrays:
         if self.platform != "cpu":  # Some of its images may have no chosen row at all.
@@ -121,8 +146,10 @@ class _Blocks(NamedTuple):
                 def next_block(offset: Array, state: T) -> T:
                     ranks = offset + indices(self.size)[None]
                     places = jax.vmap(_places)(own_words, own_ends, jnp.minimum(ranks, found - 1))
-                    per_row = restored([array.at[images[:, None], places].get(mode="clip") for array in bits])
-                    block = Rows(rows.constants, take(rows.per_image, images), per_row, ranks < found)
+                    per_image = [take(own, self._owners(images, own, rows)) for own in rows.per_image]
+                    slots = [own.at[self._owners(images, own, rows)[:, None], places] for own in bits]
+                    per_row = restored([own.get(mode="clip") for own in slots])
+                    block = Rows(rows.constants, per_image, per_row, ranks < found)
                     return body(images, places, block, state)
 
                 return for_blocks(found.max(), self.size, next_block, state, data=rows)

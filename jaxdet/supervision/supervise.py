@@ -20,12 +20,14 @@ from jaxdet.structures.candidates import Anchor, Anchors, Candidates, as_anchors
 from jaxdet.structures.detections import Selection
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss, Term
+from jaxdet.supervision.strips import Strips
 from jaxdet.supervision.sums import holds_nan, sum_of_few, sum_of_many
 from jaxdet.supervision.target import Target
 from jaxdet.typing import CandidateMask, ClassLoss, ImageSize, ImageWeights, SoftmaxWeights
 
 LEAST_QUALITY = 1e-6
 """An object whose positives all have less teaches nothing, and counts as unmatched."""
+_MASKS = 3, jnp.bool_  # The rank and type of the truth's, which the sums themselves close over.
 
 
 class Supervision(Record):
@@ -42,12 +44,12 @@ class Supervision(Record):
     Attributes:
         assignment: the matcher's verdict.
         quality: `[..., N]`, the class targets. They are the assignment's, but for `with_quality`.
-        truth: the objects, with zeros for padding.
+        truth: the objects, with zeros for padding in all but `instance_masks`, which are not copied.
         anchors: the candidates' anchors or, if they have none, their boxes.
         mask: `[..., N]`, false for candidates that are masked or whose image has weight 0.
         image_size: the candidates'.
         class_weights: as given, and so is `image_weights`.
-        classes: C.
+        classes: C, or 0 if the candidates had no scores.
     """
 
     assignment: Assignment
@@ -95,6 +97,35 @@ class Supervision(Record):
         """The sum over a few `chosen` candidates, such as the positives and the hard negatives."""
         return self._sum(sum_of_few, chosen & self.counted, function, rows, per_image)
 
+    def over_pixels[T](
+        self, function: Callable[..., T], features: Float[Array, "*batch h w D"], *rows: Any, **per_image: Any
+    ) -> T:
+        """The sum over the positives, and over the pixels of a map that lie in each one's object's box.
+
+        It calls `function(target, covered, pixel, *rows)`, where `covered` is 1 if the object's instance mask covers
+        the pixel and 0 if not, and `pixel` is the `[D]` features there. The map spans the candidates' `image_size`.
+        Time follows the boxes' heights, and no mask is made for any candidate.
+        """
+        rank, dtype, size = self.quality.ndim - 1, self.quality.dtype, self.image_size
+        if size is None:
+            raise ValueError("candidates.image_size: expected it, to place boxes on the map, got None")
+        if jnp.ndim(features) != rank + 3:
+            raise ValueError(f"features: expected {rank} batch axes and then [h, w, D], got {jnp.shape(features)}")
+        strips = Strips.of(features)
+        chosen = strips.touched(self.assignment.gather(self.truth).boxes, size) & self.positive[..., None, :]
+
+        def of_strip(target: Target, *rows: Any, _strip: tuple[Array, Array], **named: Any) -> T:
+            inside, covered = strips.under(target, _strip[0])
+            each = jax.vmap(lambda covered, pixel: function(target, covered, pixel, *rows, **named))
+            results = each(covered.astype(dtype), _strip[1].astype(dtype))
+            return jax.tree.map(lambda result: masked(result, inside).sum(0), results)
+
+        own, rows, per_image = jax.tree.map(lambda leaf: jnp.expand_dims(leaf, rank), (self, rows, per_image))
+        schedule, keywords = partial(sum_of_few, parts=strips.number), per_image | {"_strip": strips.cut(features)}
+        sums = own._sum(schedule, chosen, of_strip, rows, keywords, in_parts=True)
+        unsound = nan_where(holds_nan(features, rank, None) & self.counted.any(-1), dtype)
+        return jax.tree.map(lambda of_strips: of_strips.sum(-1) + unsound, sums)
+
     def over_negatives[T](self, function: Callable[..., T], *rows: Any, **per_image: Any) -> T:
         """The sum over the negatives."""
         return self._sum(sum_of_many, self.assignment.negative, function, rows, per_image)
@@ -108,6 +139,8 @@ class Supervision(Record):
 
         No one-hot target is built, nor any other array of the logits' size but their gradient.
         """
+        if not self.classes:
+            raise ValueError("candidates.scores: expected them, since they tell how many classes there are, got None")
         if jnp.shape(logits)[-1:] != (self.classes,):
             raise ValueError(f"logits: expected shape [..., N, {self.classes}], got {jnp.shape(logits)}")
 
@@ -144,7 +177,8 @@ class Supervision(Record):
         It weighs the images and counts the objects. A real label outside `0..C-1` makes its image's sums NaN.
         """
         truth, assignment, dtype = self.truth, self.assignment, self.quality.dtype
-        unsound = nan_where((truth.mask & ((truth.labels < 0) | (truth.labels >= self.classes))).any(-1), dtype)
+        unknown = (truth.labels < 0) | ((truth.labels >= self.classes) & (self.classes > 0))
+        unsound = nan_where((truth.mask & unknown).any(-1), dtype)
         weight = jnp.ones(self.quality.shape[:-1], dtype) * (1 if self.image_weights is None else self.image_weights)
 
         def weighed(name: str, term: Term) -> Term:
@@ -162,17 +196,25 @@ class Supervision(Record):
         parts = {name: weighed(name, term) for name, term in terms.items()}
         return Loss(parts, assignment=assignment, objects=objects, positives=positives, unmatched=unmatched)
 
-    def _sum[T](self, schedule: Any, chosen: Array, function: Callable[..., T], rows: tuple, keywords: dict) -> T:
+    def _sum[T](
+        self,
+        schedule: Any,
+        chosen: Array,
+        function: Callable[..., T],
+        rows: tuple,
+        keywords: dict,
+        *,
+        in_parts: bool = False,
+    ) -> T:
         dtype, (*batch, n) = self.quality.dtype, self.quality.shape
         rows, keywords = _with_batch_axes("rows", rows, (*batch, n)), _with_batch_axes("keywords", keywords, (*batch,))
 
-        def of_row(row: Any, image: Any) -> T:
-            (index, positive, quality, anchor, strides, own), (boxes, labels, size, weights, named) = row, image
-            box, label = (masked(leaf, positive) for leaf in take((boxes, labels), index))
-            weights = jnp.ones(self.classes, dtype) if weights is None else weights
-            target = Target(
-                positive, box, label, index, quality, Anchor(anchor, strides=strides), size, weights, self.classes
-            )
+        def of_row(row: Any, image: Any, masks: Any = None) -> T:
+            (index, positive, quality, anchor, strides, own), (truth, size, weights, named) = row, image
+            box, label = (masked(leaf, positive) for leaf in take((truth.boxes, truth.labels), index))
+            weights = jnp.ones(max(self.classes, 1), dtype) if weights is None else weights
+            anchor = Anchor(anchor, strides=strides)
+            target = Target(positive, box, label, index, quality, anchor, size, weights, self.classes, truth, masks)
             own = jax.tree.map(lambda leaf: leaf.astype(dtype) if _is_float(leaf) else leaf, own)
             results = jax.tree.map(lambda result: jnp.asarray(result, dtype), function(target, *own, **named))
             if shapes := [result.shape for result in jax.tree.leaves(results) if result.ndim]:
@@ -180,9 +222,10 @@ class Supervision(Record):
             return results
 
         per_row = self.assignment.index, self.positive, self.quality, self.anchors.boxes, self.anchors.strides, rows
-        shared = self.truth.boxes, self.truth.labels, self.image_size, self.class_weights, keywords
+        shared = self.truth.replace(instance_masks=None), self.image_size, self.class_weights, keywords
         batched = [(*batch, size) for size in (n, self.truth.mask.shape[-1])] if batch else []
-        sums = run_rows(partial(_checked, schedule, batched), of_row, chosen, per_row, shared)
+        options: dict = {"large": self.truth.instance_masks, "in_parts": in_parts}
+        sums = run_rows(partial(_checked, schedule, batched), of_row, chosen, per_row, shared, **options)
         unsound = [
             nan_where(holds_nan(own, len(batch), self.mask), dtype) for own in jax.tree.leaves(rows) if _is_float(own)
         ]
@@ -202,7 +245,8 @@ def supervise(
 
     Args:
         matcher: any matcher, or an `Assignment`.
-        candidates: with `scores`, which also tell C. Nothing is computed for a field that the matcher does not read.
+        candidates: their `scores` also tell C, and only a loss with no class term can do without them. Nothing is
+            computed for a field that the matcher does not read.
         truth: the objects.
         class_weights: `[..., C]`, or `[..., C+1]` to weigh a softmax's background too.
         image_weights: `[...]`. An image of weight k counts as k copies, and one of weight 0 is left out altogether.
@@ -215,16 +259,15 @@ def supervise(
     >>> float(matched.loss(squares=jaxdet.Term(errors, matched.positives)).total)
     1.0
     """
-    if candidates.scores is None:
-        raise ValueError("candidates.scores: expected them, since they tell how many classes there are, got None")
-    classes, mask, counted = candidates.need("scores", matcher).shape[-1], candidates.mask, truth.mask
-    if class_weights is not None and class_weights.shape[-1] not in (classes, classes + 1):
+    classes = 0 if candidates.scores is None else candidates.need("scores", matcher).shape[-1]
+    mask, counted = candidates.mask, truth.mask
+    if classes and class_weights is not None and class_weights.shape[-1] not in (classes, classes + 1):
         expected = f"[..., {classes}], or [..., {classes + 1}] for a softmax"
         raise ValueError(f"class_weights: expected shape {expected}, got {class_weights.shape}")
     if image_weights is not None:
         counted = image_weights[..., None] != 0
         mask = candidates.usable & counted
-    truth, given = truth.keep(counted), stored_fields(candidates)
+    truth, given = truth.keep(counted).replace(instance_masks=truth.instance_masks), stored_fields(candidates)
     zeroed = {name: masked(given[name], mask) for name in ("boxes", "scores") if isinstance(given[name], jax.Array)}
     candidates = candidates.replace(mask=mask, **zeroed)
     assignment = match(matcher, candidates, truth)
@@ -235,7 +278,7 @@ def supervise(
 
 def _checked(schedule: Any, batched: list[tuple[int, ...]], function: RowFunction, rows: Rows) -> list[Array]:
     """Run the schedule, unless the function closed over an array whose first axes are among the `batched`."""
-    for shape in map(jnp.shape, rows.constants):
+    for shape in (jnp.shape(own) for own in rows.constants if (jnp.ndim(own), jnp.result_type(own)) != _MASKS):
         if any(shape[: len(axes)] == axes for axes in batched):
             raise ValueError(
                 f"function: expected it to close over no batched array, got one of shape {shape}. Pass a row for each "

@@ -9,6 +9,7 @@ from jaxdet._arrays.batching import take
 from jaxdet._arrays.numerics import is_label, masked
 from jaxdet._arrays.record import Record
 from jaxdet.structures.candidates import Anchors
+from jaxdet.structures.truth import GroundTruth
 
 
 class Target(Record):
@@ -24,6 +25,7 @@ class Target(Record):
         image_size: `(height, width)`, if the candidates had one.
         weights: all the `class_weights` as they were given, or ones.
         classes: C.
+        truth: all the objects of its image, without their masks.
     """
 
     positive: Bool[Array, ""]
@@ -35,6 +37,23 @@ class Target(Record):
     image_size: Any
     weights: Float[Array, " weights"]
     classes: int
+    truth: GroundTruth
+    _masks: Any  # Those of all the images, and where its own image's start.
+
+    @property
+    def keypoints(self) -> Float[Array, "K 3"]:
+        """The object's. A negative's are all unlabelled."""
+        return masked(take(self.truth.need("keypoints"), self.index), self.positive)
+
+    @property
+    def instance_mask(self) -> Bool[Array, "h w"]:
+        """The object's. A negative's is empty."""
+        return take(*self._own_mask) & self.positive
+
+    @property
+    def _own_mask(self) -> tuple[Bool[Array, "masks h w"], Int[Array, ""]]:
+        masks, start = self._masks or self.truth.need("instance_masks")
+        return masks, start + self.index
 
     @property
     def scores(self) -> Float[Array, " C"]:

@@ -30,17 +30,18 @@ class Pool(NamedTuple):
 
     def overlaps(self, others: "Pool") -> Float[Array, "n others"]:
         """The IoU of each of these boxes with each of the others that it competes with, and 0 for the rest."""
-        return masked(iou(self.boxes[:, None], others.boxes[None]), self._rivals(others))
+        return masked(iou(self.boxes[:, None], others.boxes[None]), self.rivals(others))
 
     def suppresses(self, others: "Pool", iou_threshold: Array) -> Bool[Array, "n others"]:
         """Which of these boxes would suppress which of the others."""
-        return masked(iou(self.boxes[:, None], others.boxes[None]) > iou_threshold, self._rivals(others))
+        return masked(iou(self.boxes[:, None], others.boxes[None]) > iou_threshold, self.rivals(others))
 
     def only(self, kept: Bool[Array, " n"]) -> "Pool":
         """The same pool, in which a copy of the first box, which is always kept, stands in for each that is not."""
         return take(self, masked(indices(len(kept)), kept))
 
-    def _rivals(self, others: "Pool") -> Bool[Array, "n others"] | None:
+    def rivals(self, others: "Pool") -> Bool[Array, "n others"] | None:
+        """Which compete with which, or `None` if all do."""
         return None if self.labels is None or others.labels is None else self.labels[:, None] == others.labels[None]
 
 

@@ -1,6 +1,7 @@
 """Suppression that lowers scores instead of dropping boxes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +10,14 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.checks import check_at_least
-from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.compiled import compiled, compiled_with
 from jaxdet._arrays.loops import while_loop
 from jaxdet._arrays.numerics import indices, masked
 from jaxdet._arrays.record import Record
 from jaxdet._cpu.selection import argmax
 from jaxdet.boxes.geometry import has_nan
 from jaxdet.boxes.overlap import iou
+from jaxdet.masks.overlap import mask_iou_matrix
 from jaxdet.structures.detections import Detections
 from jaxdet.suppression.greedy import Kept, Pool
 
@@ -104,7 +106,12 @@ def soft_nms(
     )
 
 
-@compiled
+def _boxes_or_masks(arguments: dict[str, Any]) -> dict[str, Any]:
+    is_masks = [jnp.result_type(leaf) for leaf in jax.tree.leaves(arguments["boxes"])[:1]] == [jnp.bool_]
+    return {"boxes": Bool[Array, "*#batch N h w"]} if is_masks else {}
+
+
+@compiled_with(_boxes_or_masks)
 def matrix_nms(
     boxes: Float[Array, "*#batch N 4"],
     scores: Float[Array, "*#batch N"],
@@ -116,7 +123,8 @@ def matrix_nms(
     """Matrix NMS (Wang et al. 2020): all the decays at once, differentiable in scores and boxes.
 
     Each better box decays a score by `decay(IoU)`, discounted by how far it is overlapped itself, and the strongest
-    counts. It builds the N×N matrix. The arguments are those of `soft_nms`.
+    counts. It builds the N×N matrix. The arguments are those of `soft_nms`, but that in place of the boxes it also
+    takes `[..., N, h, w]` boolean masks, and then goes by `mask_iou`.
 
     Returns:
         The new scores, in the boxes' own order. Padding and NaN score 0.
@@ -135,15 +143,21 @@ def matrix_nms(
             return jnp.where(counts, decay(overlaps) / masked(own, counts, 1), 1)
 
         def overlap_with(others: Array) -> Array:
-            return masked(iou(take(pool.boxes, others), pool.boxes), overlaps[others, place] > 0)
+            found = overlaps[others, place]
+            return found if on_masks else masked(iou(take(pool.boxes, others), pool.boxes), found > 0)
 
         # The matrix only finds the pairs that count. They are then worked out again, and the gradient is theirs alone.
-        overlaps = jax.lax.stop_gradient(masked(pool.overlaps(pool), better))
+        if on_masks:
+            overlaps = masked(mask_iou_matrix(pool.boxes, pool.boxes).astype(scores.dtype), pool.rivals(pool))
+        else:
+            overlaps = pool.overlaps(pool)
+        overlaps = jax.lax.stop_gradient(masked(overlaps, better))
         own = overlap_with(argmax(overlaps, 0))
         strongest = argmax(-jax.lax.stop_gradient(factors(overlaps, own[:, None])), 0)
         return scores * factors(overlap_with(strongest), take(own, strongest))
 
-    real = masked(~has_nan(boxes) & ~jnp.isnan(scores), mask)
+    on_masks = boxes.dtype == jnp.bool_
+    real = masked(~jnp.isnan(scores) if on_masks else ~has_nan(boxes) & ~jnp.isnan(scores), mask)
     return per_image(
         one_image, scores.ndim - 1, Pool(masked(boxes, real), labels), masked(scores, real), real, loops=True
     )

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxdet._arrays.record import Record
@@ -82,6 +83,17 @@ class Scene(Record):
         """What a matcher takes."""
         fields = {name: getattr(self, name) for name in ("anchors", "boxes", "scores", "mask", "image_size")}
         return Candidates(**fields)
+
+    @property
+    def shaped_truth(self) -> GroundTruth:
+        """The truth with a 16×16 mask and 2 keypoints for each object, which follow from its box and its label."""
+        low, high = jnp.real(self.truth.boxes[..., :2]), jnp.real(self.truth.boxes[..., -2:])
+        centres = jnp.expand_dims(jnp.arange(1, SIDE, 2, dtype=low.dtype), range(low.ndim))
+        across, down = jnp.unstack((low[..., None] + 1 < centres) & (centres < high[..., None]), axis=-2)
+        masks = (down[..., None] & across[..., None, :]) | ~self.truth.mask.astype(bool)[..., None, None]
+        places = jnp.stack([0.7 * low + 0.3 * high, 0.4 * low + 0.6 * high], -2)
+        labelled = jnp.stack([self.truth.labels != 1, self.truth.labels != 2], -1)[..., None].astype(low.dtype)
+        return self.truth.replace(instance_masks=masks, keypoints=jnp.concatenate([places, labelled], -1))
 
     @property
     def weights(self) -> dict[str, Any]:

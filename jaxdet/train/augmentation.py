@@ -1,6 +1,7 @@
 """The augmentation flags."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from jaxtyping import Array
 
@@ -26,10 +27,15 @@ class Augmentation:
     color: float = 0.15
     """Brightness, contrast and saturation change by up to this share, and the hue by a tenth of it."""
 
-    def __call__(self, key: Array, images: Array, truth: GroundTruth) -> tuple[Array, GroundTruth]:
+    def __call__(
+        self, key: Array, images: Array, truth: GroundTruth, mirrored_keypoints: tuple[int, ...] | None = None
+    ) -> tuple[Array, GroundTruth]:
+        """Keypoints whose mirror partners are not known are never flipped."""
         keys = split_each(key, 3)
         images = random_color(
             keys[0], images, brightness=self.color, contrast=self.color, saturation=self.color, hue=self.color / 10
         )
-        images, truth = random_flip(keys[1], images, truth, horizontal=self.horizontal, vertical=self.vertical)
+        if truth.keypoints is None or mirrored_keypoints:
+            chances: dict[str, Any] = {"horizontal": self.horizontal, "vertical": self.vertical}
+            images, truth = random_flip(keys[1], images, truth, **chances, mirrored_keypoints=mirrored_keypoints)
         return random_scale_shift(keys[2], images, truth, scale=self.scale, shift=self.shift, aspect=self.aspect)

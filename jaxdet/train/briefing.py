@@ -27,6 +27,8 @@ def briefing(source: SceneSource | FileSource) -> Iterator[str]:
     yield from _caps(source.plan.recipe, source.census.fullest)
     if isinstance(source, FileSource):
         yield from _left_out(source.training, source.evaluation)
+        if source.plan.recipe.shape == "keypoints" and not source.training.mirrored_keypoints:
+            yield "Pictures are not flipped, since neither flip_idx nor the keypoints' names pair left with right"
         yield from _unseen(source.plan, len(source.training))
         yield from _warnings(list(_doubtful_classes(source.training, source.evaluation, source.census)), "like these")
         copies = [f"{copy} is held out, but is a copy of {trained_on}" for copy, trained_on in source.split.copies]

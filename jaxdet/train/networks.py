@@ -148,6 +148,25 @@ class RoiHead(eqx.Module):
         return normalized(x)
 
 
+class Enlarger(eqx.Module):
+    """A hidden layer, and then a readout that makes a square of `factor` × `factor` pixels of each cell."""
+
+    hidden: Conv
+    readout: Readout
+    factor: int = eqx.field(static=True)
+
+    def __init__(self, key: Array, width: int, factor: int, outputs: int) -> None:
+        keys, self.factor = jax.random.split(key), factor
+        self.hidden = Conv(keys[0], width, width)
+        self.readout = Readout(keys[1], width, jnp.zeros(factor**2 * outputs, jnp.float32))
+
+    def __call__(self, x: Features) -> Features:
+        images, rows, columns, _ = x.shape
+        x = self.readout(normalized(jax.nn.relu(self.hidden(x))))
+        x = x.reshape(images, rows, columns, self.factor, self.factor, -1).swapaxes(2, 3)
+        return x.reshape(images, rows * self.factor, columns * self.factor, -1)
+
+
 def normalized(x: Array) -> Array:
     """Channels of unit root mean square."""
     return x * jax.lax.rsqrt((x**2).mean(-1, keepdims=True) + 1e-3)

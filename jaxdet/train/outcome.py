@@ -1,5 +1,6 @@
 """What a trained model scores on the held-out images, and the files that show it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxdet.metrics.accumulator import Accumulator
-from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.report import Report
 from jaxdet.plot import plot_detections, plot_losses
 from jaxdet.train.recipe import SURE
@@ -15,14 +15,19 @@ from jaxdet.train.sources import FileSource, SceneSource
 from jaxdet.train.step import Log
 
 _PICTURES = 6
+_KINDS = {"instance_masks": "mask", "keypoints": "keypoint"}
 
 
 class Outcome(NamedTuple):
-    """The scores, the log of every step, and a few images with their detections and their truth."""
+    """The scores, the log of every step, and a few images with their detections and their truth.
+
+    `scores` are the boxes'. A recipe's masks or keypoints have theirs in `more`, under `mask` or `keypoint`.
+    """
 
     scores: Report
     log: Log
     shown: tuple
+    more: dict[str, Report]
 
     def draw(self, folder: Path) -> None:
         """Write detections.png and loss.png."""
@@ -33,6 +38,7 @@ class Outcome(NamedTuple):
         """For metrics.json."""
         return {
             **self.scores.summary,
+            **{f"{kind}_{name}": own for kind, report in self.more.items() for name, own in report.summary.items()},
             "AP50_per_class": _by_name(self.scores.class_names, self.scores.per_class["AP50"].tolist()),
             "unmatched_share": float(self.log.unmatched.sum() / max(self.log.objects.sum(), 1)),
             "loss": float(sum(values[-20:].mean() for values in self.log.terms.values())),
@@ -41,18 +47,27 @@ class Outcome(NamedTuple):
 
 
 def evaluated(source: SceneSource | FileSource, model: Any, log: Log) -> Outcome:
-    """Score the held-out images of all processes, by COCO's rules but with every detection that the recipe keeps."""
-    recipe, caps = source.plan.recipe, Coco().max_detections
-    protocol = Coco(max_detections=(*caps, recipe.max_detections)) if recipe.max_detections > max(caps) else Coco()
-    detect, accumulator, shown = recipe.detector(model), Accumulator(protocol, class_names=source.class_names), ()
+    """Score the held-out images of all processes, by their own rules but with every detection that the recipe keeps."""
+    recipe = source.plan.recipe
+
+    def accumulator(**asked: bool) -> Accumulator:
+        protocol = source.protocol(**asked)
+        if recipe.max_detections > max(protocol.max_detections):
+            protocol = replace(protocol, max_detections=(*protocol.max_detections, recipe.max_detections))
+        return Accumulator(protocol, class_names=source.class_names)
+
+    accumulators = {"box": accumulator()} | {_KINDS[shape]: accumulator(**recipe.asked) for shape in recipe.asked}
+    detect, shown = recipe.detector(model), ()
     for batch in source.held_out():
-        found = detect(batch.images)
-        accumulator.update(batch.restore(found), batch.original, mask=batch.mask, image_ids=batch.index)
+        restored = batch.restore(found := detect(batch.images))
+        for own in accumulators.values():
+            own.update(restored, batch.original, mask=batch.mask, image_ids=batch.index)
         sure = found.replace(mask=found.mask & (found.scores >= SURE))
         shown = shown or jax.tree.map(
             lambda leaf, real=batch.mask: leaf[real][:_PICTURES], (batch.images, sure, batch.truth)
         )
-    return Outcome(accumulator.all_gather().report(), log, shown)
+    reports = {kind: own.all_gather().report() for kind, own in accumulators.items()}
+    return Outcome(reports.pop("box"), log, shown, reports)
 
 
 def _by_name(class_names: tuple[str, ...], figures: list[float]) -> dict[str, float]:

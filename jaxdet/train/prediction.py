@@ -3,13 +3,15 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.images import load_image
-from jaxdet.data.letterbox import fitted, letterbox, unletterbox_boxes
+from jaxdet.data.letterbox import fitted, letterbox, restored_detections
 from jaxdet.structures.detections import Detections
 from jaxdet.train.limits import at_most_allowed
 from jaxdet.train.recipe import SURE
@@ -46,5 +48,6 @@ def predict(run: Run, pictures: Dataset, *, score_threshold: float, max_detectio
             wanted = own.mask & (own.scores >= score_threshold)
             kept = wanted & ((np.arange(slots) < cap) | (own.scores >= exempt_from))
             cut = (wanted & ~kept).any() | (own.truncated & wanted[-1])
-            boxes: Any = unletterbox_boxes(own.boxes[kept], sample.size, image_size)
-            yield Detections(boxes, own.scores[kept], own.labels[kept], kept[kept], truncated=cut)
+            own = jax.tree.map(itemgetter(kept), own.replace(index=None, truncated=None))
+            size = np.array(sample.size)
+            yield restored_detections(own, fitted(size, image_size) / size, size, image_size).replace(truncated=cut)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import jax
 from jaxtyping import Array
 
+from jaxdet.metrics.tables import Shape
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss
@@ -15,6 +16,7 @@ from jaxdet.suppression.postprocess import postprocess
 from jaxdet.train.networks import FINEST_STRIDE, Pyramid
 
 USUAL_DETECTIONS = 100
+MASK_STRIDE = 2  # Of the masks that are trained on.
 SURE = 0.25  # The score from which a detection is worth showing.
 
 
@@ -23,6 +25,7 @@ class Recipe(ABC):
     """A detector. Its fields are flags: `limits.py` checks them, and `defaults.py` chooses each that is `None`."""
 
     name: ClassVar[str]
+    shape: ClassVar[Shape | None] = None  # What it learns besides boxes.
 
     image_size: tuple[int, int] | None = None
     """Height and width to letterbox --data to. By default, enough to keep its small objects visible."""
@@ -75,6 +78,17 @@ class Recipe(ABC):
     def strides(self) -> tuple[int, ...]:
         """Those of the feature pyramid."""
         return tuple(FINEST_STRIDE << level for level in range(self.levels))
+
+    @property
+    def asked(self) -> dict[str, Any]:
+        """The keyword that makes scenes and batches give its `shape`."""
+        return {self.shape: True} if self.shape else {}
+
+    @property
+    def mask_size(self) -> tuple[int, int]:
+        """The size of the masks that it is trained on."""
+        height, width = (-(-side // MASK_STRIDE) for side in self.image_size)
+        return height, width
 
     @property
     def guesses(self) -> tuple[int, str] | None:

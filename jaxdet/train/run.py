@@ -80,6 +80,8 @@ def train(
             write_json(out / "metrics.json", metrics)  # Last, since it marks the run as finished.
             checkpoints.clear()
             say(_SUMMARY.format(**metrics))
+            for kind, scores in outcome.more.items():
+                say("That is for the boxes. The {} AP50 is {AP50:.3f}, and AP {AP:.3f}".format(kind, **scores.summary))
             say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {out}")
 
 

@@ -13,12 +13,14 @@ from jaxtyping import Array
 from jaxdet.data.batches import Batch
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.read import read_dataset
+from jaxdet.metrics.coco import Coco
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.census import Census, learnable
 from jaxdet.train.defaults import image_size_for, with_defaults
 from jaxdet.train.devices import own_rows
 from jaxdet.train.limits import require
 from jaxdet.train.plan import Plan
+from jaxdet.train.recipes.yolo_v8_pose import YoloV8Pose
 from jaxdet.train.split_record import Split, as_recorded
 
 HELD_OUT_SCENES = 1024
@@ -57,7 +59,11 @@ class SceneSource:
         return itertools.repeat(None)
 
     def draw(self, key: Array, fed: None) -> tuple[Array, GroundTruth]:
-        return self.plan.scenes(key)
+        return self.plan.scenes(key, **self.plan.recipe.asked)
+
+    def protocol(self, **asked: bool) -> Coco:
+        """As `Dataset.protocol`."""
+        return Dataset(self.class_names, ()).protocol(**asked)
 
     def held_out(self) -> Iterator[Batch]:
         """This process's share of the evaluation images."""
@@ -65,7 +71,7 @@ class SceneSource:
         for index in np.arange(HELD_OUT_SCENES).reshape(-1, _EVALUATION_BATCH)[
             jax.process_index() :: jax.process_count()
         ]:
-            images, truth = jax.device_get(self.plan.scenes(keys[index]))
+            images, truth = jax.device_get(self.draw(keys[index], None))
             yield Batch(images, truth, np.ones(len(index), bool), index, np.ones((len(index), 2)), truth)
 
 
@@ -84,32 +90,41 @@ class FileSource:
         return self.training.class_names
 
     def feed(self, start: int) -> Iterator[tuple]:
-        plan, rows = self.plan, own_rows(self.plan.batch_size)
-        batches = self.training.batches(
-            plan.batch_size, image_size=plan.recipe.image_size, seed=plan.seed, epochs=None, start=start, rows=rows
-        )
+        batches = self._batches(self.training, seed=self.plan.seed, epochs=None, start=start)
         return ((batch.images, batch.truth) for batch in batches)
 
     def draw(self, key: Array, fed: Any) -> tuple[Array, GroundTruth]:
-        return self.plan.augment(key, *fed)
+        images, truth = fed
+        return self.plan.augment(key, images, truth, self.training.mirrored_keypoints)
+
+    def protocol(self, **asked: bool) -> Coco:
+        """That of the evaluation images."""
+        return self.evaluation.protocol(**asked)
 
     def held_out(self) -> Iterator[Batch]:
         """This process's share of the evaluation images."""
-        size = self.plan.batch_size
-        return self.evaluation.batches(size, image_size=self.plan.recipe.image_size, rows=own_rows(size))
+        return self._batches(self.evaluation)
+
+    def _batches(self, dataset: Dataset, **order: Any) -> Iterator[Batch]:
+        recipe, size = self.plan.recipe, self.plan.batch_size
+        sizes: dict[str, Any] = {"image_size": recipe.image_size, "mask_size": recipe.mask_size}
+        return dataset.batches(size, rows=own_rows(size), **sizes, **recipe.asked, **order)
 
 
 def open_source(plan: Plan, recorded: Split | None = None) -> SceneSource | FileSource:
     """The source that the plan asks for, holding the plan as fitted to it. A run that resumes gives its split."""
     if plan.data is None:
-        plan = _sized(plan, plan.scenes.image_size)
+        plan = _with_keypoints(_sized(plan, plan.scenes.image_size), len(plan.scenes.mirrored_keypoints))
         plan = replace(plan, scenes=plan.scenes.replace(image_size=plan.recipe.image_size))
         census = Census.of_scenes(plan.scenes)
         return SceneSource(with_defaults(plan, census), census)
     training, evaluation = _read(plan)
     for dataset in training, evaluation:
         dataset.check_images()
-    split = Split.of(training, evaluation)
+    if plan.recipe.shape == "keypoints":
+        _check_keypoints(plan, training, evaluation)
+        plan = _with_keypoints(plan, training.keypoint_count())
+    split = Split.of(training, evaluation, plan.recipe.shape)
     if recorded:
         training, evaluation = as_recorded(recorded, split, training, evaluation)
     for part, dataset in {"train": training, "evaluate": evaluation}.items():
@@ -122,6 +137,20 @@ def open_source(plan: Plan, recorded: Split | None = None) -> SceneSource | File
 
 def _sized(plan: Plan, default: tuple[int, int]) -> Plan:
     return replace(plan, recipe=replace(plan.recipe, image_size=plan.recipe.image_size or default))
+
+
+def _with_keypoints(plan: Plan, count: int) -> Plan:
+    return replace(plan, recipe=replace(plan.recipe, keypoints=count)) if isinstance(plan.recipe, YoloV8Pose) else plan
+
+
+def _check_keypoints(plan: Plan, training: Dataset, evaluation: Dataset) -> None:
+    count, mirror = training.keypoint_count(), training.mirrored_keypoints
+    require(evaluation.keypoint_count() == count, f"{plan.data}: its splits differ in their number of keypoints")
+    is_sound = mirror is None or sorted(mirror) == list(range(count))
+    require(is_sound, f"{plan.data}: its flip_idx must hold each of 0 to {count - 1} once, got {list(mirror or ())}")
+    for part, dataset in {"train": training, "evaluate": evaluation}.items():
+        is_labelled = any(sample.keypoints(count)[..., 2].any() for sample in dataset.samples)
+        require(is_labelled, f"{plan.data}: there are no labelled keypoints to {part} on")
 
 
 def _read(plan: Plan) -> tuple[Dataset, Dataset]:

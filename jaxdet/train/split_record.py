@@ -13,6 +13,8 @@ from jaxdet._errors import UserError
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import reading
 from jaxdet.data.sample import Sample
+from jaxdet.metrics.rle import written
+from jaxdet.metrics.tables import Shape
 
 _DIGITS = 16
 
@@ -32,9 +34,9 @@ class Split(NamedTuple):
     evaluation: list[Entry]
 
     @classmethod
-    def of(cls, training: Dataset, evaluation: Dataset) -> "Split":
-        """It reads every picture."""
-        return cls(list(map(_entry, training.samples)), list(map(_entry, evaluation.samples)))
+    def of(cls, training: Dataset, evaluation: Dataset, shape: Shape | None = None) -> "Split":
+        """It reads every picture, and reads and checks any `shape` that the run learns."""
+        return cls(*([_entry(own, part, shape) for own in part.samples] for part in (training, evaluation)))
 
     @classmethod
     def read(cls, path: Path) -> "Split":
@@ -77,10 +79,14 @@ def _check_unchanged(before: Counter[Entry], now: Counter[Entry]) -> None:
     raise UserError(f"{path} {change} since the run began{others}; put the data back as it was, or start a new run")
 
 
-def _entry(sample: Sample) -> Entry:
+def _entry(sample: Sample, dataset: Dataset, shape: Shape | None) -> Entry:
     with reading(sample.image), sample.image.open("rb") as file:
         picture = hashlib.file_digest(file, "sha256")
     # In hundredths of a pixel, so that the last bits of a reader's arithmetic play no part.
     table = np.column_stack([np.rint(100 * sample.boxes.astype(np.float32)), sample.labels, sample.crowd])
     objects = hashlib.sha256(table.astype("<i8").tobytes())
+    if shape == "keypoints":
+        objects.update(np.rint(100 * np.float32(sample.keypoints(dataset.keypoint_count()))).astype("<i8").tobytes())
+    for mask in sample.masks() if shape == "instance_masks" else ():
+        objects.update(written(mask)["counts"].encode())
     return Entry(str(sample.image.resolve()), picture.hexdigest()[:_DIGITS], objects.hexdigest()[:_DIGITS])

@@ -26,8 +26,8 @@ def test_a_recipe_learns_to_find_the_objects_of_one_batch(name, monkeypatch):
         monkeypatch.setattr(selective_search, "segmentation", lambda: None)
         monkeypatch.setattr(selective_search, "_regions", lambda image: WINDOWS)
     scenes = jaxdet.SyntheticScenes(SIZE, max_objects=2, min_size=0.4, max_size=0.6)
-    images, truth = scenes(jax.random.key(2), 4)
     recipe = RECIPES[name](width=8, levels=1, **{"pool": 4} if issubclass(RECIPES[name], Proposed) else {})
+    images, truth = scenes(jax.random.key(2), 4, **recipe.asked)
     steps = 240 if name == "rt-detr" else 80  # Its noisy queries are new at every step, and cannot be learnt by heart.
     source = open_source(Plan(recipe, steps=steps, batch_size=4, learning_rate=0.03, scenes=scenes))
     monkeypatch.setattr(type(source), "feed", lambda self, start: itertools.repeat((images, truth)))
@@ -35,7 +35,9 @@ def test_a_recipe_learns_to_find_the_objects_of_one_batch(name, monkeypatch):
     model, log = fit(prepared(source), lambda *_: None)
     total = sum(log.terms.values())
     assert total[-4:].mean() < 0.5 * total[:4].mean()
-    assert jaxdet.evaluate(source.plan.recipe.detector(model)(images), truth).summary["AP50"] > 0.5
+    found = source.plan.recipe.detector(model)(images)
+    for protocol in source.protocol(), source.protocol(**recipe.asked):
+        assert jaxdet.evaluate(found, truth, protocol=protocol).summary["AP50"] > 0.5
 
 
 def test_selective_search_finds_the_objects():

@@ -22,6 +22,17 @@ def in_fours(rng):
     return keys[:2], *jax.tree.map(lambda leaf: leaf.reshape(2, 4, *leaf.shape[1:]), batch)
 
 
+def shaped(rng):
+    keys, images, truth = draw(rng)
+    return keys, images, inputs.with_keypoints(rng, inputs.with_masks(truth, 320, stride=4), 17)
+
+
+def moved(keys, images, truth):
+    for transform in jaxdet.draw_flip, jaxdet.draw_scale_shift, jaxdet.draw_crop:
+        truth = transform(keys, images).truth(truth, mirrored_keypoints=tuple(range(17)))
+    return truth
+
+
 def torchvision_flip(keys, images, truth):
     from torchvision.transforms.v2.functional import horizontal_flip
 
@@ -40,6 +51,12 @@ CASES = [
     ),
     *(Case(warp.__name__, draw, warp, ways=WITHOUT_GRAD) for warp in (jaxdet.random_scale_shift, jaxdet.random_crop)),
     Case("random_color", lambda rng: draw(rng)[:2], jaxdet.random_color, ways=WITHOUT_GRAD),
-    Case("mosaic", in_fours, jaxdet.mosaic, ways=WITHOUT_GRAD),
+    Case(
+        "Transform of masks and keypoints, from draw_flip, draw_scale_shift and draw_crop",
+        shaped,
+        moved,
+        ways=WITHOUT_GRAD,
+    ),
+    Case("mosaic with draw_mosaic", in_fours, jaxdet.mosaic, ways=WITHOUT_GRAD),
     Case("SyntheticScenes 16×64×64", lambda rng: (inputs.keys(rng, 16),), jaxdet.SyntheticScenes(), ways=WITHOUT_GRAD),
 ]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Container, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from jaxdet.data.images import image_size
 from jaxdet.data.letterbox import per_corner
 from jaxdet.data.listing import above
 from jaxdet.data.sample import Sample
-from jaxdet.data.yolo import is_row, parse_rows
+from jaxdet.data.yolo import is_row, parse_rows, read_shapes
 
 
 class YoloLayout(Layout):
@@ -77,7 +77,9 @@ class YoloLayout(Layout):
         for entry in entries:
             with noting(self.refusals):
                 samples.append(self._sample(entry, labels))
-        origin = Origin(keypoint_values=self._description.keypoint_values)
+        origin = Origin(
+            keypoint_shape=self._description.keypoint_shape, mirrored_keypoints=self._description.mirrored_keypoints
+        )
         return Dataset(tuple(names.values()), tuple(samples), tuple(names), origin)
 
     def _add_folders(self) -> None:
@@ -121,7 +123,8 @@ class YoloLayout(Layout):
 
     def _sample(self, entry: Entry, labels: dict[int, int]) -> Sample:
         size = image_size(entry.picture) if entry.picture else None
-        rows = parse_rows(entry.labels, keypoint_values=self._description.keypoint_values) if entry.labels else []
+        keypoint_shape = self._description.keypoint_shape
+        rows = parse_rows(entry.labels, keypoint_shape=keypoint_shape) if entry.labels else []
         for row in rows:
             if row.number not in labels:
                 raise DataError(
@@ -130,4 +133,7 @@ class YoloLayout(Layout):
                 )
         boxes = np.reshape([row.corners for row in rows], (-1, 4)) * per_corner(size or (1, 1))
         name = (entry.picture or entry.source).stem
-        return Sample.of(name, entry.source, entry.picture, size, boxes, [labels[row.number] for row in rows])
+        sample = Sample.of(name, entry.source, entry.picture, size, boxes, [labels[row.number] for row in rows])
+        if entry.labels and any(row.more for row in rows):
+            return sample._replace(shapes=partial(read_shapes, entry.labels.absolute(), keypoint_shape))
+        return sample

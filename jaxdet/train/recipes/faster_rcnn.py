@@ -10,6 +10,7 @@ from jaxtyping import Array
 from jaxdet._arrays.random import split_each
 from jaxdet.detectors.fast_rcnn import fast_rcnn_decode, fast_rcnn_loss
 from jaxdet.detectors.rpn import rpn_loss
+from jaxdet.matchers.assignment import Assignment
 from jaxdet.roi.align import pyramid_roi_align
 from jaxdet.samplers import sample_rois
 from jaxdet.structures.detections import Detections
@@ -48,6 +49,15 @@ class FasterRcnn(Dense):
         )
 
     def loss(self, model: Network, images: Array, truth: GroundTruth, key: Array) -> Loss:
+        return self.box_loss(model, images, truth, key)[0]
+
+    def detect(self, model: Network, images: Array) -> Detections:
+        return self.find(model, images)[0]
+
+    def box_loss(
+        self, model: Network, images: Array, truth: GroundTruth, key: Array
+    ) -> tuple[Loss, list[Array], Array, Assignment]:
+        """The loss, and for a further head the features, the sampled RoIs and their assignment."""
         keys, (features, logits, deltas, proposals) = split_each(key, 2), self._propose(model, images)
         rpn = rpn_loss(
             logits, deltas, self.anchors, truth, key=keys[0], samples=self.proposals, beta=1 / 9, **self.matching()
@@ -56,14 +66,15 @@ class FasterRcnn(Dense):
             keys[1], proposals.boxes, truth, samples=self.proposals // 2, mask=proposals.mask
         )
         logits, deltas = self._head(model, features, rois)
-        return Loss.combine(head=fast_rcnn_loss(logits, deltas, rois, truth, assignment=assignment), rpn=rpn)
+        head = fast_rcnn_loss(logits, deltas, rois, truth, assignment=assignment)
+        return Loss.combine(head=head, rpn=rpn), features, rois, assignment
 
-    def detect(self, model: Network, images: Array) -> Detections:
+    def find(self, model: Network, images: Array) -> tuple[Detections, list[Array]]:
+        """The detections, and the features."""
         features, _, _, proposals = self._propose(model, images)
         logits, deltas = self._head(model, features, proposals.boxes)
-        return self.select(
-            *fast_rcnn_decode(logits, deltas, proposals.boxes), per_class_boxes=True, mask=proposals.mask
-        )
+        decoded = fast_rcnn_decode(logits, deltas, proposals.boxes)
+        return self.select(*decoded, per_class_boxes=True, mask=proposals.mask), features
 
     def _propose(self, model: Network, images: Array) -> tuple[list[Array], Array, Array, Detections]:
         features = model.rpn.backbone(images)
@@ -72,9 +83,13 @@ class FasterRcnn(Dense):
         return features, logits, deltas, rpn_proposals(logits, deltas, self.anchors, image_size=self.image_size, **caps)
 
     def _head(self, model: Network, features: list[Array], rois: Array) -> tuple[Array, Array]:
+        return model.head(self.crops(features, rois, _BINS))
+
+    def crops(self, features: list[Array], rois: Array, bins: int) -> Array:
+        """Each RoI's features, from its own level."""
         levels: dict[str, Any] = {
             "strides": self.strides,
             "canonical_size": _BINS * FINEST_STRIDE,
             "canonical_stride": FINEST_STRIDE,
         }
-        return model.head(pyramid_roi_align(features, rois, output_size=_BINS, sampling_ratio=1, **levels))
+        return pyramid_roi_align(features, rois, output_size=bins, sampling_ratio=1, **levels)

@@ -24,7 +24,11 @@ class YoloV8(Dense):
     """A side can lie up to one less than so many strides from its point. By default 8, or more to reach far ends."""
 
     def build(self, key: Array, classes: int) -> DenseNetwork:
-        return self.network(key, [RARE] * classes, [-distance / 2 for distance in range(self.bins)] * 4)
+        return self.network(key, *self.biases(classes))
+
+    def biases(self, classes: int) -> tuple[list[float], list[float]]:
+        """Where the class logits start, and where the bins'."""
+        return [RARE] * classes, [-distance / 2 for distance in range(self.bins)] * 4
 
     def loss(self, model: DenseNetwork, images: Array, truth: GroundTruth, key: Array) -> Loss:
         return yolo_v8_loss(*self._heads(model, images), self.anchors, truth, **self.matching())

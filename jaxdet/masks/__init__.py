@@ -1,0 +1,1 @@
+"""Instance masks on the device: their overlaps, and their values at points."""
