@@ -239,7 +239,7 @@ def head(loss, *shape, **options):
     """A loss that is added to another, on that one's assignment."""
 
     def call(s):
-        rois = jnp.broadcast_to(s.anchors.boxes, s.boxes.shape[:-1] + (4,))
+        rois = jnp.broadcast_to(s.anchors.boxes, (*s.boxes.shape[:-1], 4))
         return by_name(loss)(tiles(s, *shape), rois, s.shaped_truth, assignment=loose(s), **s.weights, **options)
 
     return call
