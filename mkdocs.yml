@@ -35,6 +35,7 @@ nav:
       - yolo-v1.md
       - detectors.md
       - set-prediction.md
+      - masks-and-keypoints.md
       - matchers.md
       - suppression.md
       - change-a-loss.md

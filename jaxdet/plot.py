@@ -187,7 +187,7 @@ def _draw_shapes(axes: Axes, size: tuple[int, ...], objects: GroundTruth | Detec
         points = np.asarray(objects.keypoints)[slots]
         x, y, _ = points[shown := points[..., 2] > (_SURE_KEYPOINT if isinstance(objects, Detections) else 0)].T
         colours = [f"C{number % 10}" for number in shown.nonzero()[1]]
-        axes.scatter(x, y, s=16, c=colours, edgecolors="white", linewidths=0.6, zorder=3)
+        axes.scatter(x, y, s=16, c=colours, edgecolors="white", linewidths=0.6, zorder=4)
 
 
 def _legend(axes: Axes, lines: list, names: list[str]) -> None:

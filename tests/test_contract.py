@@ -71,7 +71,7 @@ def test_every_loss_is_checked_with_its_weights():
         if name.endswith("_loss") and "truth" in inspect.signature(getattr(jaxdet, name)).parameters
     }
     assert len(takers) >= 12
-    assert takers <= {subject.name for subject in SUBJECTS if subject.weighted}
+    assert takers <= {subject.name.split()[0] for subject in SUBJECTS if subject.weighted}
 
 
 @pytest.mark.thorough

@@ -23,6 +23,7 @@ PACKAGES = (
     "transformers",
     "ultralytics",
     "hotcoco",
+    "pycocotools",
     "ensemble-boxes",
 )
 NOISE_MS = 0.2  # A shorter call is mostly dispatch, so it is not ranked.

@@ -84,5 +84,5 @@ def yolo_mask_decode(
     """
     logits = jnp.einsum("...kd,...hwd->...khw", coefficients, prototypes, precision="highest")
     x1, y1, x2, y2 = jnp.unstack(boxes[..., None, None, :], axis=-1)
-    *_, y, x = jnp.indices((1,) * (boxes.ndim - 1) + image_size, boxes.dtype, sparse=True)
+    *_, y, x = (own + 0.5 for own in jnp.indices((1,) * (boxes.ndim - 1) + image_size, boxes.dtype, sparse=True))
     return jnp.where((x1 <= x) & (x < x2) & (y1 <= y) & (y < y2), jax.nn.sigmoid(resize_masks(logits, image_size)), 0)

@@ -1,5 +1,6 @@
 """A feature map cut into strips of rows, so that a positive works only on those that its object's box touches."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -42,17 +43,20 @@ class Strips(NamedTuple):
         top = jnp.expand_dims(self.rows * jnp.arange(self.number, dtype=boxes.dtype)[:, None], range(boxes.ndim - 2))
         return (y1 < top + self.rows - 0.5) & (y2 > top - 0.01)
 
-    def under(self, target: Target, top: Int[Array, ""]) -> tuple[Bool[Array, " pixels"], Bool[Array, " pixels"]]:
-        """Which pixels of a strip lie in the target's box, and which have their centre in its mask."""
+    def under(self, target: Target, top: Int[Array, ""]) -> tuple[Bool[Array, " pixels"], Float[Array, " pixels"]]:
+        """Which pixels of a strip lie in the target's box, and its mask at their centres."""
         x1, y1, x2, y2 = self._on_map(target.box, target.image_size)
         rows, columns = top + indices(self.rows), indices(self.width)
         x, y = columns.astype(x1.dtype)[None], rows.astype(x1.dtype)[:, None]
         masks, slot = target._own_mask
-        slots, height, width = masks.shape
-        lines = (2 * rows + 1) * height // (2 * self.height)
-        covered = masks.at[slot, lines].get(mode="clip") if slots != 0 else jnp.zeros((self.rows, width), bool)
-        if width != self.width:
-            covered = covered[:, (2 * columns + 1) * width // (2 * self.width)]
+        masks = masks if masks.shape[0] != 0 else jnp.zeros((1, *masks.shape[1:]), bool)
+
+        def line(number: Array) -> Array:
+            return masks.at[slot, number].get(mode="clip").astype(x1.dtype)
+
+        covered = _at_centres(line, rows, self.height, masks.shape[1])
+        if masks.shape[2] != self.width:
+            covered = _at_centres(lambda number: covered[:, number], columns, self.width, masks.shape[2])
         return ((x1 <= x) & (x < x2) & (y1 <= y) & (y < y2)).ravel(), covered.ravel()
 
     def _on_map(self, boxes: Array, image_size: Array) -> Corners:
@@ -62,3 +66,12 @@ class Strips(NamedTuple):
             for side, own in zip(self[:2], jnp.unstack(image_size, axis=-1), strict=True)
         )
         return x1 * across, y1 * down, x2 * across, y2 * down
+
+
+def _at_centres(read: Callable[[Array], Array], pixels: Array, size: int, mask_size: int) -> Array:
+    """A mask along one axis, at the centres of a map's pixels. One on the border of two of its own takes their mean."""
+    if size == mask_size:
+        return read(pixels)
+    return (
+        read(((2 * pixels + 1) * mask_size - 1) // (2 * size)) + read((2 * pixels + 1) * mask_size // (2 * size))
+    ) / 2

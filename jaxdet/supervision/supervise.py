@@ -102,8 +102,8 @@ class Supervision(Record):
     ) -> T:
         """The sum over the positives, and over the pixels of a map that lie in each one's object's box.
 
-        It calls `function(target, covered, pixel, *rows)`, where `covered` is 1 if the object's instance mask covers
-        the pixel and 0 if not, and `pixel` is the `[D]` features there. The map spans the candidates' `image_size`.
+        It calls `function(target, covered, pixel, *rows)`, where `covered` is the object's instance mask at the
+        pixel's centre, from 0 to 1, and `pixel` is the `[D]` features there. The map spans the candidates' `image_size`.
         Time follows the boxes' heights, and no mask is made for any candidate.
         """
         rank, dtype, size = self.quality.ndim - 1, self.quality.dtype, self.image_size
@@ -117,7 +117,7 @@ class Supervision(Record):
         def of_strip(target: Target, *rows: Any, _strip: tuple[Array, Array], **named: Any) -> T:
             inside, covered = strips.under(target, _strip[0])
             each = jax.vmap(lambda covered, pixel: function(target, covered, pixel, *rows, **named))
-            results = each(covered.astype(dtype), _strip[1].astype(dtype))
+            results = each(covered, _strip[1].astype(dtype))
             return jax.tree.map(lambda result: masked(result, inside).sum(0), results)
 
         own, rows, per_image = jax.tree.map(lambda leaf: jnp.expand_dims(leaf, rank), (self, rows, per_image))

@@ -48,10 +48,10 @@ def test_a_copy_is_the_same_program(file, future, tmp_path, monkeypatch):
     copy = pasted(file, tmp_path, future)
     names = [name for name in copy if name.startswith(file.stem) and name in jaxdet.__all__]
     assert f"{file.stem}_loss" in names
-    for subject in (subject for subject in SUBJECTS if subject.name in names):
+    for subject in (subject for subject in SUBJECTS if subject.name.split()[0] in names):
         original = jax.eval_shape(lambda scene, own=subject: own.call(scene), subject.scene)
         with monkeypatch.context() as patch:
-            patch.setattr(jaxdet, subject.name, copy[subject.name])
+            patch.setattr(jaxdet, name := subject.name.split()[0], copy[name])
             assert jax.eval_shape(lambda scene, own=subject: own.call(scene), subject.scene) == original
 
 

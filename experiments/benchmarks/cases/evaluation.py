@@ -78,10 +78,10 @@ def from_files(truth, results):
     return from_arrays(jaxdet.read_detections(results, dataset), dataset)
 
 
-def hotcoco_figures(truth, results):
+def hotcoco_figures(truth, results, kind="bbox"):
     import hotcoco
 
-    scorer = hotcoco.COCOeval(truth, truth.load_res(results), "bbox")
+    scorer = hotcoco.COCOeval(truth, truth.load_res(results), kind)
     with contextlib.redirect_stdout(io.StringIO()):
         scorer.run()
     return np.array(scorer.stats)
@@ -95,10 +95,10 @@ def hotcoco_arrays(detections, truth):
     return lambda: hotcoco_figures(hotcoco.COCO.from_arrays(*names, *objects, iscrowd=crowd), results)
 
 
-def hotcoco_files(truth, results):
+def hotcoco_files(truth, results, kind="bbox"):
     import hotcoco
 
-    return lambda: hotcoco_figures(hotcoco.COCO(str(truth)), str(results))
+    return lambda: hotcoco_figures(hotcoco.COCO(str(truth)), str(results), kind)
 
 
 def accumulated(detections, truth):
@@ -106,6 +106,39 @@ def accumulated(detections, truth):
     for start in range(0, len(truth.mask), 16):
         accumulator.update(*jax.tree.map(lambda leaf, start=start: leaf[start : start + 16], (detections, truth)))
     return accumulator.report().summary
+
+
+@cache
+def stored_masks():
+    """500 images, with the truth as polygons and 50,000 results as runs. Each is the ellipse in its box."""
+    from hotcoco import mask
+
+    folder = tempfile.TemporaryDirectory()
+    paths = write_files(*draw(np.random.default_rng(0), images=500), folder.name)
+    truth, results = (json.loads(path.read_text()) for path in paths)
+    ring = (1 + np.stack([np.cos(angles := np.linspace(0, 2 * np.pi, 24, endpoint=False)), np.sin(angles)], 1)) / 2
+    for one in *truth["annotations"], *results:
+        one["segmentation"] = [(one["bbox"][:2] + ring * one["bbox"][2:]).round(2).ravel().tolist()]
+    for one in results:
+        runs = mask.fr_poly(one["segmentation"][0], 640, 640)
+        one["segmentation"] = runs | {"counts": runs["counts"].decode()}
+        del one["bbox"]
+    for path, contents in zip(paths, (truth, results), strict=True):
+        path.write_text(json.dumps(contents))
+    return folder, paths
+
+
+def pycocotools_masks(truth, results):
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    def figures():
+        with contextlib.redirect_stdout(io.StringIO()):
+            scorer = COCOeval(labels := COCO(truth), labels.loadRes(str(results)), "segm")
+            scorer.evaluate(), scorer.accumulate(), scorer.summarize()
+        return scorer.stats
+
+    return figures
 
 
 def case(name, draw, ours, peer, **options):
@@ -117,5 +150,16 @@ CASES = [
     case("500 images of 1,203 classes", partial(draw, images=500, classes=1203), from_arrays, hotcoco_arrays),
     case("500 images of 1 class", partial(draw, images=500, classes=1), from_arrays, hotcoco_arrays),
     case("from files, with read_dataset and read_detections", lambda _: stored()[1], from_files, hotcoco_files),
+    case(
+        "masks of 500 images from files", lambda _: stored_masks()[1], from_files, partial(hotcoco_files, kind="segm")
+    ),
+    Case(
+        "evaluate, masks, the same beside pycocotools",
+        lambda _: stored_masks()[1],
+        from_files,
+        [Peer("pycocotools", pycocotools_masks)],
+        tolerance=1e-9,
+        on_host=True,
+    ),
     Case("Accumulator, 16 images at a time, VOC's rules", draw, accumulated, on_host=True),
 ]

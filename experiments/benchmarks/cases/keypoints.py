@@ -73,12 +73,14 @@ def queries(rng):
     return jaxdet.Candidates(keypoints=rng.uniform(0, 640, (16, 100, 17, 2)).astype(np.float32)), truth
 
 
+YOLO = LossPeer("Ultralytics", ultralytics, yolo_gradients)
+HEATMAPS = LossPeer("torchvision", torchvision, lambda logits: [logits.movedim(2, -1)])
 CASES = [
     *loss_cases(
         "yolo_pose_loss with YOLOv8's",
         yolo_head,
         yolo_loss,
-        LossPeer("Ultralytics", ultralytics, yolo_gradients),
+        YOLO,
         heads=3,
         typical=PEOPLE,
         loads=LOADS,
@@ -89,7 +91,7 @@ CASES = [
         "keypoint_rcnn_loss with keypoint_rcnn_targets",
         heatmaps,
         keypoint_rcnn_loss,
-        LossPeer("torchvision", torchvision, lambda logits: [logits.movedim(2, -1)]),
+        HEATMAPS,
         heads=1,
         typical=Load(images=4, classes=1),
         loads={},
