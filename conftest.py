@@ -1,5 +1,6 @@
 """Settings shared by the tests and the doctests. They must be in place before JAX starts."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -20,6 +21,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers share
 if os.environ.get("JAXDET_TEST_AS_USERS") != "1":
     jax.config.update("jax_num_cpu_devices", 4)
     jax.config.update("jax_disable_most_optimizations", True)
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+gc.set_threshold(200_000)  # Tracing makes many small objects and few cycles.
 
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")

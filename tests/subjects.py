@@ -265,7 +265,7 @@ def mask_measures(s):
     return (
         *paired,
         jd.mask_iou_matrix(a, b),
-        jd.mask_boxes(b, image_size=sizes(s)).astype(a.dtype),
+        jd.mask_boxes(b).astype(jnp.int32),
         jd.matrix_nms(b, s.scores[..., 0]),
     )
 

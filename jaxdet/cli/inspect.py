@@ -49,7 +49,10 @@ class Flags:
 def main(arguments: Sequence[str], started: float) -> None:
     flags = parse(Flags, arguments, "jaxdet inspect")
     dataset, unreadable = read_what_can_be(flags.data, split=flags.split, images=flags.images)
-    facts = describe(dataset) | {"unmatched": _unmatched(dataset, flags), "refused": unreadable + obstacles(dataset)}
+    facts: dict[str, Any] = describe(dataset) | {
+        "unmatched": _unmatched(dataset, flags),
+        "refused": unreadable + obstacles(dataset),
+    }
     facts["refused"] += shape_obstacles(dataset, masks=facts["objects_with_masks"] > 0)
     for line in [as_json(facts)] if flags.json else _lines(facts, dataset.faults):
         say(line)

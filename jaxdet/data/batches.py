@@ -68,7 +68,7 @@ def loader(
     def load(index: NDArray[np.int32]) -> Batch:
         images, scale = np.zeros((len(index), *image_size, 3), np.float32), np.ones((len(index), 2))
         chosen = [samples[own] if own >= 0 else BLANK for own in index]
-        for row in np.flatnonzero(index >= 0):
+        for row in np.flatnonzero(index >= 0).tolist():
             height, width, _ = (picture := pixels(index[row])).shape
             np.divide(picture, np.float32(255), out=images[row, :height, :width])
             scale[row] = np.divide((height, width), chosen[row].size)

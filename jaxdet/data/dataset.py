@@ -172,13 +172,8 @@ class Dataset:
             return CocoKeypoints(masks=instance_masks)
         if not any(sample.federated for sample in self.samples):
             return Coco(masks=instance_masks)
-        labels = {name: label for label, name in enumerate(self.class_names)}
-        absent, incomplete = (
-            tuple(tuple(labels[name] for name in names if name in labels) for names in lists)
-            for lists in zip(*(sample.federated or (self.class_names, ()) for sample in self.samples), strict=True)
-        )
-        frequencies = tuple(self.origin.frequencies.get(name, "") for name in self.class_names)
-        return Lvis(absent=absent, incomplete=incomplete, frequencies=frequencies, masks=instance_masks)
+        lists = [sample.federated for sample in self.samples]
+        return Lvis.by_name(self.class_names, lists, self.origin.frequencies, masks=instance_masks)
 
     @property
     def faults(self) -> list[Fault]:

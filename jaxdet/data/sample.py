@@ -28,7 +28,7 @@ class Sample(NamedTuple):
         labels: `[m]`, and so `box_area`, `crowd`, `difficult` and `area`, as in `ObjectTable`.
         id: its id in a COCO file.
         file_name: its path in a COCO file.
-        shapes: from `size` to its masks and keypoints, if it may have any.
+        shapes: its masks and keypoints if it may have any, or a function from `size` that reads them.
         federated: for LVIS, the names of the classes that it lacks, and of those that it is not wholly labelled for.
     """
 
@@ -44,7 +44,7 @@ class Sample(NamedTuple):
     area: NDArray[np.float64]
     id: int | str | None = None
     file_name: str = ""
-    shapes: Callable[[Any], Shapes] | None = None
+    shapes: Shapes | Callable[[Any], Shapes] | None = None
     federated: tuple[tuple[str, ...], tuple[str, ...]] | None = None
 
     @classmethod
@@ -67,7 +67,7 @@ class Sample(NamedTuple):
     def read_shapes(self) -> Shapes:
         """Each object's mask and keypoints as they are written, or `None`s."""
         absent = [None] * len(self.labels)
-        shapes = self.shapes(self.size) if self.shapes else Shapes(absent, absent)
+        shapes = self.shapes(self.size) if callable(self.shapes) else self.shapes or Shapes(absent, absent)
         if len(shapes.keypoints) != len(absent):
             raise DataError(f"{self.source}: has changed since its boxes were read; read the data set again")
         return shapes

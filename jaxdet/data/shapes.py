@@ -17,10 +17,6 @@ class Shapes(NamedTuple):
     segmentations: Sequence[Any]
     keypoints: Sequence[NDArray | None]
 
-    def __call__(self, size: Any) -> "Shapes":
-        """As a sample's `shapes`, these are read already."""
-        return self
-
 
 def mask_of(segmentation: Any, size: tuple[int, int]) -> Mask | None:
     """From COCO's polygons or runs, or from one bare polygon. Nothing is rasterised."""

@@ -62,7 +62,8 @@ def keypoint_rcnn_loss(
     matched = supervise(assignment, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
     def terms(target: Target, logits: Array) -> tuple[Array, Array]:
-        cells, valid = keypoint_rcnn_targets(target.keypoints, target.anchor.boxes, heatmap_size=logits.shape[:2])
+        height, width, _ = logits.shape
+        cells, valid = keypoint_rcnn_targets(target.keypoints, target.anchor.boxes, heatmap_size=(height, width))
         logits, valid = jax.lax.collapse(logits, 0, 2), valid.astype(logits.dtype)
         surprise = jax.nn.logsumexp(logits, 0) - jnp.take_along_axis(logits, cells[None], 0, mode="clip")[0]
         return target.weight * (valid * surprise).sum(), valid.sum()
@@ -83,10 +84,9 @@ def keypoint_rcnn_decode(logits: Float[Array, "*#batch N h w K"], boxes: Boxes) 
     *_, height, width, _ = logits.shape
     flat = jax.lax.collapse(logits, -3, -1)
     peak = jax.lax.argmax(flat, flat.ndim - 2, jnp.int32)
-    is_cell = jax.lax.broadcasted_iota(jnp.int32, flat.shape, flat.ndim - 2)
 
     def at(cell: Array) -> Array:
-        return jnp.where(is_cell == cell[..., None, :], flat, 0).sum(-2)
+        return jnp.take_along_axis(flat, cell[..., None, :], -2, mode="clip")[..., 0, :]
 
     def along(axis: int, cell: Array, cells: int, step: int) -> Array:
         rise, fall = at(peak) - at(peak - step), at(peak) - at(peak + step)

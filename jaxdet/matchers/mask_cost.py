@@ -58,4 +58,4 @@ def _one_image(masks: Array, first: Array, cost: MaskCost, logits: Array, points
         total += cost.dice_weight * (1 - dice_of_sums(shared, areas + target.sum(), 1))
         return masked(total, jnp.isfinite(total), jnp.inf)
 
-    return map_wanted(row, real, by_platform(cpu=8, accelerator=128), first + indices(len(real)), data=(logits, masks))
+    return map_wanted(row, real, by_platform(cpu=8, accelerator=32), first + indices(len(real)), data=(logits, masks))

@@ -69,7 +69,7 @@ class Accumulator:
         if image_ids is None and isinstance(self.protocol, Lvis):
             raise ValueError("image_ids: expected each image's place in the data set, which Lvis needs, got None")
         real = (part.replace(mask=np.asarray(part.mask) & mask[..., None]) for part in (detections, truth))
-        found, objects = tables(*real, self.protocol.shape)  # type: ignore[arg-type]
+        found, objects = tables(*real, shape=self.protocol.shape)  # type: ignore[arg-type]
         self._parts.append(
             _Part(np.where(np.broadcast_to(mask, batch), ids, _NO_ID).ravel().astype(np.int64), found, objects)
         )

@@ -39,7 +39,7 @@ def evaluate(
     """
     if isinstance(truth, GroundTruth) or not hasattr(truth, "class_names"):  # A `Dataset` is of the layer above.
         protocol = checked(protocol or Coco())
-        return score(*tables(detections, truth, protocol.shape), protocol, class_names)  # type: ignore[arg-type]
+        return score(*tables(detections, truth, shape=protocol.shape), protocol, class_names)  # type: ignore[arg-type]
     protocol = checked(protocol or truth.protocol(**dict.fromkeys(sole_shape(detections), True)))
     objects = truth.objects_with(protocol.shape)
     if not isinstance(detections, DetectionTable):

@@ -1,8 +1,9 @@
 """LVIS's federated protocol."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,19 @@ class Lvis(Coco):
     absent: Sequence[Sequence[int]] = field(repr=False)
     incomplete: Sequence[Sequence[int]] = field(repr=False)
     frequencies: Sequence[str] = field(default=(), repr=False)
+
+    @classmethod
+    def by_name(
+        cls, class_names: Sequence[str], lists: Sequence[Any], frequencies: Mapping[str, str], *, masks: bool = False
+    ) -> "Lvis":
+        """From each image's `(absent, incomplete)` class names, or `None` for one that is labelled for every class."""
+        labels = {name: label for label, name in enumerate(class_names)}
+        absent, incomplete = (
+            tuple(tuple(labels[name] for name in names if name in labels) for names in column)
+            for column in zip(*(own or (class_names, ()) for own in lists), strict=True)
+        )
+        by_label = tuple(frequencies.get(name, "") for name in class_names)
+        return cls(absent=absent, incomplete=incomplete, frequencies=by_label, masks=masks)
 
     def figures(
         self, found: DetectionTable, objects: ObjectTable, classes: int, order: NDArray | None = None

@@ -88,7 +88,7 @@ class DetectionTable(Table):
 
 
 def tables(
-    detections: Detections, truth: GroundTruth, shape: Shape | None = None
+    detections: Detections, truth: GroundTruth, *, shape: Shape | None = None
 ) -> tuple[DetectionTable, ObjectTable]:
     """The real rows of both, with any `shape` that is to be scored. Images are numbered in row-major order."""
     if not isinstance(truth, GroundTruth):
@@ -147,7 +147,7 @@ def _shapes(
             values = values[mask]
         else:
             places = zip(np.flatnonzero(mask) // max(mask.shape[-1], 1), np.argwhere(mask), strict=True)
-            values = column([encoded(values[*place], sizes.get(image)) for image, place in places])
+            values = column([encoded(values[*place], sizes.get(int(image))) for image, place in places])
         columns[shape] = values
     return columns
 

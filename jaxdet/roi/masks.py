@@ -52,7 +52,7 @@ def crop_masks(
     def one_image(masks: Array, first: Array, rois: Array, index: Array, size: Array, mask: RoiMask) -> Array:
         def with_band(band: int, some: tuple[Array, ...]) -> Array:
             at_once = max(_NUMBERS_AT_ONCE // (bins[0] * min(frame[1], bins[1] * band)), 1)
-            return jax.lax.map(lambda roi: _crop(masks, *roi, bins, band), some, batch_size=at_once)
+            return jax.lax.map(lambda roi: _crop(masks, bins, band, *roi), some, batch_size=at_once)
 
         def crops(*some: Array) -> Array:
             longest = jnp.nan_to_num(some[2] / jnp.array([bins], rois.dtype)).max()
@@ -104,7 +104,7 @@ def paste_masks(
     return per_image(one_box, boxes.ndim - 1, masks, boxes)
 
 
-def _crop(masks: Array, slot: Array, low: Array, length: Array, bins: tuple[int, int], band: int) -> Array:
+def _crop(masks: Array, bins: tuple[int, int], band: int, slot: Array, low: Array, length: Array) -> Array:
     """One RoI's bins: a weighted sum of a band of rows for each, and then of a band of columns."""
     (rows, down), (columns, across) = (
         _taps(low[axis], length[axis], bins[axis], min(band, size), size) for axis, size in enumerate(masks.shape[1:])

@@ -103,8 +103,8 @@ class Supervision(Record):
         """The sum over the positives, and over the pixels of a map that lie in each one's object's box.
 
         It calls `function(target, covered, pixel, *rows)`, where `covered` is the object's instance mask at the
-        pixel's centre, from 0 to 1, and `pixel` is the `[D]` features there. The map spans the candidates' `image_size`.
-        Time follows the boxes' heights, and no mask is made for any candidate.
+        pixel's centre, from 0 to 1, and `pixel` is the `[D]` features there. The map spans the candidates'
+        `image_size`. Time follows the boxes' heights, and no mask is made for any candidate.
         """
         rank, dtype, size = self.quality.ndim - 1, self.quality.dtype, self.image_size
         if size is None:

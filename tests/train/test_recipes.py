@@ -40,6 +40,7 @@ def test_a_recipe_learns_to_find_the_objects_of_one_batch(name, monkeypatch):
         assert jaxdet.evaluate(found, truth, protocol=protocol).summary["AP50"] > 0.5
 
 
+@pytest.mark.thorough
 def test_selective_search_finds_the_objects():
     if not hasattr(pytest.importorskip("cv2", reason="needs the proposals extra"), "ximgproc"):
         pytest.skip("another OpenCV hides that of the proposals extra")

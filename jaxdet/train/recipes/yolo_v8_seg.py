@@ -37,9 +37,11 @@ class YoloV8Seg(YoloV8):
         return Network(dense, Enlarger(keys[1], self.width, FINEST_STRIDE // MASK_STRIDE, _PROTOTYPES))
 
     def loss(self, model: Network, images: Array, truth: GroundTruth, key: Array) -> Loss:  # type: ignore[override]
-        heads, *for_masks = self._outputs(model, images)
+        heads, coefficients, prototypes = self._outputs(model, images)
         boxes = yolo_v8_loss(*heads, self.anchors, truth, **self.matching())
-        masks = yolo_mask_loss(*for_masks, self.anchors, truth, assignment=boxes.assignment, image_size=self.image_size)
+        masks = yolo_mask_loss(
+            coefficients, prototypes, self.anchors, truth, assignment=boxes.assignment, image_size=self.image_size
+        )
         return Loss.combine(boxes=boxes, mask=masks.parts["mask"])
 
     def detect(self, model: Network, images: Array) -> Detections:  # type: ignore[override]
