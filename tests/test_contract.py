@@ -26,10 +26,8 @@ ON_THE_HOST = {
 
 # These compile several programs each. By default they run on one subject of each kind; `pytest -m thorough` runs the
 # rest.
-COSTLY = {"transforms", "batching", "padding", "gradients", "ties", "sharding", "weights"}
-COSTLY_FOR_LOSSES = {"accounting", "dtypes", "errors"}
-if os.environ.get("JAXDET_TEST_AS_USERS") == "1":  # `dtypes` compiles nothing, so XLA's flags cannot change it.
-    COSTLY, COSTLY_FOR_LOSSES = COSTLY | {"dtypes"}, set()
+COSTLY = {"transforms", "batching", "padding", "gradients", "dtypes", "ties", "sharding", "weights"}
+COSTLY_FOR_LOSSES = set() if os.environ.get("JAXDET_TEST_AS_USERS") == "1" else {"accounting", "errors"}
 ALWAYS = {
     "giou",
     "nms",

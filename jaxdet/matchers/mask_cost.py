@@ -46,14 +46,19 @@ class MaskCost(Record):
 
 def _one_image(masks: Array, first: Array, cost: MaskCost, logits: Array, points: Array, real: Array) -> Array:
     """Both losses are linear in the true mask where they meet it, so each takes one matrix product."""
-    # The barrier fetches a mask whole, which is quicker than fetching it point by point.
-    logits = mapped(lambda own: sampled(jax.lax.optimization_barrier(own), points), 1, logits, loops=True)
-    shares = jax.nn.sigmoid(logits)
-    if_empty, areas, both = sigmoid_loss(logits, 0).sum(1), shares.sum(1), jnp.concatenate([logits, shares])
+
+    def query(logits: Array) -> tuple[Array, Array]:
+        logits = sampled(
+            jax.lax.optimization_barrier(logits), points
+        )  # Fetched whole, which is quicker than by points.
+        return jnp.stack([logits, jax.nn.sigmoid(logits)]), sigmoid_loss(logits, 0)
+
+    both, if_empty = mapped(query, 1, logits, loops=True)
+    if_empty, areas = if_empty.sum(1), both.sum(2)[:, 1]
 
     def row(slot: Array) -> Array:
         target = sampled(take(masks, slot), points)
-        gained, shared = jnp.split(jnp.matmul(both, target, precision="highest"), 2)
+        gained, shared = jnp.matmul(both, target, precision="highest").T
         total = cost.cross_entropy_weight * (if_empty - gained) / len(points)
         total += cost.dice_weight * (1 - dice_of_sums(shared, areas + target.sum(), 1))
         return masked(total, jnp.isfinite(total), jnp.inf)

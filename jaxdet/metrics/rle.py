@@ -4,6 +4,7 @@ A mask is a dict with its picture's `size`, and either COCO's run-length `counts
 """
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from jaxdet._extras import needs_extra
 Mask = dict[str, Any]
 
 
+@cache
 def codec() -> Any:
     """`hotcoco.mask`."""
     with needs_extra("train"):

@@ -62,7 +62,7 @@ class Table:
     def on_masks(self, name: str, stride: float) -> Self:
         """With compressed masks, whose own boxes and areas stand in for the given ones."""
         masks = column(map(compressed, self.need("instance_masks", name)))
-        boxes, area = extents(masks)
+        boxes, area = extents(masks) if getattr(self, "has_boxes", True) else (self.boxes, self.box_area)
         return dataclasses.replace(self, boxes=stride * boxes, box_area=stride**2 * area, instance_masks=masks)
 
     @property

@@ -41,6 +41,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "--bins": (2, 64),
     "--boxes-per-cell": (1, 16),
     "--denoising": (0, 4096),
+    "--keypoints": (1, 10**6),
     "--lambda-coord": (0, 10**6),
     "--lambda-noobj": (0, 10**6),
     "--layers": (1, 12),

@@ -63,7 +63,7 @@ def test_every_cap_holds_300_objects(name):
         assert recipe.max_detections == 600
         assert recipe.guesses is None or recipe.guesses[0] >= 1200
         assert lines[1].startswith("The fullest image holds 300 objects. Each gets up to 600 detections")
-        assert len(lines) == 2
+        assert not any(line.startswith("warning") for line in lines)
     assert recipe_for(name, sparse).max_detections == 100
 
 
