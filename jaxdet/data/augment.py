@@ -10,7 +10,6 @@ from jaxtyping import Array, Num
 from jaxdet._arrays.annotations import Scalar, Secondary, Uncast
 from jaxdet._arrays.batching import per_image
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.numerics import add_up
 from jaxdet._arrays.random import Keys, image_keys
 from jaxdet.data.transform import Images, Transform, like
 from jaxdet.structures.truth import GroundTruth
@@ -142,7 +141,7 @@ def random_color(
 
 @compiled
 def draw_mosaic(key: Keys, images: Frames, *, min_zoom: Scalar = 0.5) -> Transform:
-    """What `mosaic` does to each of its four images, with the same arguments. It then adds the four up."""
+    """What `mosaic` does to each of its four images, with the same arguments. Their windows tile the result."""
     if images.shape[-4:-3] != (4,):
         raise ValueError(f"images: expected shape [..., 4, H, W, D], got {images.shape}")
     draws, size = _draws(key, images.shape[:-4], 6, images), _sides(images)
@@ -170,9 +169,15 @@ def mosaic(
         `[..., H, W, D]`, and truth with 4·M slots.
     """
     transform, rank = draw_mosaic(key, _frames(images, truth), min_zoom=min_zoom), images.ndim - 4
-    tiles, truth = transform.images(images), transform.truth(truth, min_visible=min_visible)
-    truth = per_image(lambda four: jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), four), rank, truth)
-    return add_up(jnp.unstack(tiles, axis=rank)), truth
+
+    def joined(tiles: Array, truth: GroundTruth, window: Array) -> tuple[Array, GroundTruth]:
+        y, x = (jnp.arange(side, dtype=window.dtype) for side in _size(images))
+        right, below = (x >= window[3, 0])[None, :, None], (y >= window[3, 1])[:, None, None]
+        upper, lower = (jnp.where(right, tiles[i + 1], tiles[i]) for i in (0, 2))
+        return jnp.where(below, lower, upper), jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), truth)
+
+    tiles = transform.replace(window=None).images(images)
+    return per_image(joined, rank, tiles, transform.truth(truth, min_visible=min_visible), transform.window)
 
 
 def _frames(images: Images, truth: GroundTruth) -> Array:

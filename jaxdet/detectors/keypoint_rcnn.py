@@ -64,11 +64,12 @@ def keypoint_rcnn_loss(
     def terms(target: Target, logits: Array) -> tuple[Array, Array]:
         height, width, _ = logits.shape
         cells, valid = keypoint_rcnn_targets(target.keypoints, target.anchor.boxes, heatmap_size=(height, width))
-        logits, valid = jax.lax.collapse(logits, 0, 2), valid.astype(logits.dtype)
-        surprise = jax.nn.logsumexp(logits, 0) - jnp.take_along_axis(logits, cells[None], 0, mode="clip")[0]
-        return target.weight * (valid * surprise).sum(), valid.sum()
+        chosen = jnp.take_along_axis(jax.lax.collapse(logits, 0, 2), cells[None], 0, mode="clip")[0]
+        valid = valid.astype(logits.dtype)
+        return target.weight * (valid * (_log_total(logits) - chosen)).sum(), valid.sum()
 
-    return matched.loss(keypoints=Term(*matched.over_positives(terms, logits), keypoints_weight))
+    # Most of the RoIs that this head runs on are positives, so running them all is quicker than picking those out.
+    return matched.loss(keypoints=Term(*matched.over_candidates(terms, logits), keypoints_weight))
 
 
 @compiled
@@ -96,4 +97,9 @@ def keypoint_rcnn_decode(logits: Float[Array, "*#batch N h w K"], boxes: Boxes) 
         return low + (high - low) * (cell.astype(shift.dtype) + 0.5 + shift) / cells
 
     x, y = along(0, peak % width, width, 1), along(1, peak // width, height, width)
-    return jnp.stack(jnp.broadcast_arrays(x, y, jnp.exp(at(peak) - jax.nn.logsumexp(flat, -2))), -1)
+    return jnp.stack(jnp.broadcast_arrays(x, y, jnp.exp(at(peak) - _log_total(logits))), -1)
+
+
+def _log_total(logits: Float[Array, "*batch h w K"]) -> Float[Array, "*batch K"]:
+    """`logsumexp` over the cells. Going down the columns first keeps the short last axis out of the large pass."""
+    return jax.nn.logsumexp(jax.nn.logsumexp(logits, -3), -2)
