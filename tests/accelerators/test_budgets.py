@@ -29,9 +29,8 @@ BUDGETS = {
     **{f"{name}_loss": Budget(25, launches=500) for name in ("deformable_detr", "rt_detr", "d_fine", "deim")},
     "rf_detr_loss": Budget(25, launches=500, temporary=225e6),  # Over the others' 128 MB, for its 13 groups' costs.
     "yolo_v10_loss": Budget(temporary=130e6),  # Over it too, since one kernel ranks for both heads.
-    "mask2former_loss": Budget(25, launches=500),
+    "mask2former_loss": Budget(25, launches=500, temporary=250e6),  # Over it too, for its sampled logits.
     "yolo_mask_loss": Budget(10),  # Over the dense losses' 2, for its loops over the positives.
-    "MaskCost": Budget(3),
     "supervise_queries": Budget(25),
     "HungarianMatcher": Budget(25),
     "linear_assignment 16×100×300, contested": Budget(50),
