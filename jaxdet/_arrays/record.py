@@ -109,6 +109,6 @@ def with_float_weights(tree: Any) -> Any:
 
 
 def as_tuples(value: Any) -> Any:
-    """Lists and NumPy arrays, at any depth, as tuples."""
-    value = value.tolist() if isinstance(value, np.ndarray) else value
+    """Lists and arrays, at any depth, as tuples."""
+    value = value.tolist() if isinstance(value, np.ndarray | jax.Array) else value
     return tuple(map(as_tuples, value)) if isinstance(value, list) else value

@@ -100,7 +100,9 @@ def _protocol(flags: Flags, truth: Dataset, found: DetectionTable) -> Coco | Voc
     shapes = sole_shape(found) if flags.protocol == "lvis" else shapes
     for shape in shapes:
         if len(found) and getattr(found, shape) is None:
-            raise UserError(f"{flags.detections}: has no {scored}, which --protocol {flags.protocol} scores")
+            raise UserError(
+                found.refusal or f"{flags.detections}: has no {scored}, which --protocol {flags.protocol} scores"
+            )
     protocol = _DEVKIT.get(family) or truth.protocol(**dict.fromkeys(shapes, True))
     if family == "lvis" and not isinstance(protocol, Lvis):
         raise UserError(f"{flags.truth}: its images have no neg_category_ids, which --protocol {flags.protocol} needs")

@@ -76,22 +76,26 @@ def loader(
         boxes, area = truth.boxes * per_corner(scale), truth.area * scale.prod(1, keepdims=True)
         scaled = truth.replace(boxes=boxes.astype(np.float32), area=area.astype(np.float32))
         size = np.array([sample.size or image_size for sample in chosen]).reshape(-1, 2)
-        if keypoints:
-            points = pad_rows([sample.keypoints(keypoints) for sample in chosen], slots, np.zeros((0, keypoints, 3)))
-            truth, scaled = (
-                truth.replace(keypoints=points),
-                scaled.replace(keypoints=np.float32(points * per_point(scale))),
-            )
-        if mask_size:
-            masks, shown = np.full((len(index), slots), None), np.zeros((len(index), slots, *mask_size), bool)
-            for row, sample in enumerate(chosen):
-                for slot, mask in enumerate(sample.masks()):
-                    masks[row, slot], shown[row, slot] = (
-                        mask,
-                        drawn(mask, mask_size, size[row] * scale[row] / image_size),
-                    )
-            area = truth.area if any(sample.id is not None for sample in chosen) else None  # Only COCO states one.
-            truth, scaled = truth.replace(instance_masks=masks, area=area), scaled.replace(instance_masks=shown)
-        return Batch(images, scaled, index >= 0, np.maximum(index, 0), scale, truth, size)
+        batch = Batch(images, scaled, index >= 0, np.maximum(index, 0), scale, truth, size)
+        batch = _with_keypoints(batch, chosen, keypoints) if keypoints else batch
+        return _with_masks(batch, chosen, mask_size) if mask_size else batch
 
     return load
+
+
+def _with_keypoints(batch: Batch, samples: Sequence[Sample], count: int) -> Batch:
+    slots = batch.truth.mask.shape[1]
+    points = pad_rows([sample.keypoints(count) for sample in samples], slots, np.zeros((0, count, 3)))
+    scaled = (points * per_point(batch.scale)).astype(np.float32)
+    return batch.replace(truth=batch.truth.replace(keypoints=scaled), original=batch.original.replace(keypoints=points))
+
+
+def _with_masks(batch: Batch, samples: Sequence[Sample], size: tuple[int, int]) -> Batch:
+    masks, pixels = np.full(batch.truth.mask.shape, None), np.zeros((*batch.truth.mask.shape, *size), bool)
+    for row, sample in enumerate(samples):
+        for slot, mask in enumerate(sample.masks()):
+            masks[row, slot] = mask
+            pixels[row, slot] = drawn(mask, size, batch.scale[row] * sample.size / batch.images.shape[1:3])
+    area = batch.original.area if any(sample.id is not None for sample in samples) else None  # Only COCO states one.
+    original = batch.original.replace(instance_masks=masks, area=area)
+    return batch.replace(truth=batch.truth.replace(instance_masks=pixels), original=original)

@@ -1,5 +1,6 @@
 """Detections on disk. They meet a data set's images and classes by id or by name, never by position."""
 
+import dataclasses
 import itertools
 import os
 import warnings
@@ -112,7 +113,12 @@ def read_results(
     table = DetectionTable(image, label, boxes, areas(boxes) if results.area is None else results.area, results.score)
     if results.shapes:
         sizes = np.reshape([sample.size for sample in dataset.samples], (-1, 2))[image]
-        table = with_shapes(table, results.shapes(sizes), sizes, results.images.where)
+        try:
+            table = with_shapes(table, results.shapes(sizes), sizes, results.images.where)
+        except DataError as error:
+            if np.isnan(table.box_area).any():
+                raise
+            table = dataclasses.replace(table, refusal=str(error))
     survey.use(sample.source for sample in dataset.samples if survey.is_folder)
     return table, survey.unused(pictures=False)
 

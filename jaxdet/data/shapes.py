@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from jaxdet.metrics.rle import Mask, codec, compressed
 
+_MAX_PIXELS = 1_000_000_000
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
@@ -32,6 +33,8 @@ def check_mask(mask: Mask, size: tuple[int, int]) -> None:
     """Raise a `ValueError` unless it is a sound mask for a picture of that size."""
     if min(size) <= 0:
         raise ValueError("its image has no size, which a mask needs; --images DIR says where the pictures are")
+    if size[0] * size[1] > _MAX_PIXELS:
+        raise ValueError(f"its image has more than {_MAX_PIXELS:,} pixels, the limit for a mask")
     if "polygons" in mask:
         for polygon in mask["polygons"]:
             if not isinstance(polygon, list) or len(polygon) % 2 or not {*map(type, polygon)} <= {int, float}:

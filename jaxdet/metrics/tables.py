@@ -81,10 +81,21 @@ class ObjectTable(Table):
 
 @dataclass(frozen=True)
 class DetectionTable(Table):
-    """Detections, with a `score`. Without `has_boxes`, a file gave only masks or keypoints, which the boxes enclose."""
+    """Detections, with a `score`.
+
+    Attributes:
+        has_boxes: false if a file gave only masks or keypoints, which the boxes then enclose.
+        refusal: why the file's masks or keypoints cannot be used, if they cannot. It stops only who scores them.
+    """
 
     score: NDArray[np.float64]
     has_boxes: bool = field(default=True, kw_only=True)
+    refusal: str = field(default="", kw_only=True)
+
+    def need(self, shape: Shape, name: str) -> NDArray:
+        if self.refusal:
+            raise ValueError(self.refusal)
+        return super().need(shape, name)
 
 
 def tables(

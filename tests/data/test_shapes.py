@@ -12,7 +12,7 @@ from jaxdet import DataError, read_dataset
 from jaxdet.cli.main import main
 from jaxdet.data.shapes import mirror_of
 from jaxdet.plot import plot_boxes
-from tests.data.folders import CAT, coco_of, write
+from tests.data.folders import CAT, CAT_BOX, coco_of, write
 from tests.helpers import close
 
 SQUARE, OTHER = [6, 4, 30, 4, 30, 20, 6, 20], [40, 30, 50, 30, 50, 40, 40, 40]
@@ -151,6 +151,18 @@ def test_yolos_predictions_are_scored_by_their_shapes(tmp_path, capsys, row, des
     assert json.loads(capsys.readouterr().out)["AP"] == 1
     assert main(["evaluate", *paths]) == 0
     assert f"--protocol {protocol} scores them" in capsys.readouterr().out
+
+
+def test_a_results_bad_mask_stops_only_who_scores_masks(tmp_path):
+    dataset = coco(tmp_path, segmentation=[SQUARE])
+    result = {"image_id": 0, "category_id": 1, "score": 0.9, "segmentation": {"size": [4, 6], "counts": [24]}}
+    write(tmp_path, {"boxed.json": [result | {"bbox": CAT_BOX}], "bare.json": [result]})
+    found = jaxdet.read_detections(tmp_path / "boxed.json", dataset)
+    assert jaxdet.evaluate(found, dataset).summary["AP"] == 1
+    with pytest.raises(ValueError, match=r"boxed\.json: result 1: expected a mask of its image's height and width"):
+        jaxdet.evaluate(found, dataset, protocol=jaxdet.Coco(masks=True))
+    with pytest.raises(DataError, match=r"bare\.json: result 1"):
+        jaxdet.read_detections(tmp_path / "bare.json", dataset)
 
 
 def test_inspect_names_the_objects_that_lack_a_mask(tmp_path, capsys):
