@@ -10,6 +10,10 @@ from jaxdet._arrays.batching import regrouped
 from jaxdet.testing import Subject
 
 ONE_GRID = {"grids": ((4, 4),)}
+# Losses that put other terms through the same matching and sums as a loss that is not listed here.
+VARIANTS = tuple(
+    f"{name}_loss" for name in ("deformable_detr", "rt_detr", "rf_detr", "deim", "yolo_v2", "yolo_v10", "yolo26", "gfl")
+)
 
 
 def plain(name, call, **options):

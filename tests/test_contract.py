@@ -7,7 +7,7 @@ import pytest
 import jaxdet
 from jaxdet.testing import CHECKS
 from jaxdet.testing.subject import assert_same
-from tests.subjects import SUBJECTS
+from tests.subjects import SUBJECTS, VARIANTS
 
 ON_THE_HOST = {
     "evaluate",
@@ -27,7 +27,9 @@ ON_THE_HOST = {
 # These compile several programs each. By default they run on one subject of each kind; `pytest -m thorough` runs the
 # rest.
 COSTLY = {"transforms", "batching", "padding", "gradients", "dtypes", "ties", "sharding", "weights"}
-COSTLY_FOR_LOSSES = set() if os.environ.get("JAXDET_TEST_AS_USERS") == "1" else {"accounting", "errors"}
+COSTLY_FOR_LOSSES = {"accounting", "errors"}
+OF_SHARED_PARTS = {"transforms", "batching", "sharding"}  # A loss gets these from its matching and its sums.
+AS_USERS = os.environ.get("JAXDET_TEST_AS_USERS") == "1"
 ALWAYS = {
     "giou",
     "nms",
@@ -40,9 +42,12 @@ ALWAYS = {
 
 
 def case(subject, check):
-    is_costly = check.__name__ in COSTLY or (subject.weighted and check.__name__ in COSTLY_FOR_LOSSES)
+    is_variant = subject.name in VARIANTS
+    is_slow_loss = is_variant if AS_USERS else subject.weighted
+    is_costly = check.__name__ in COSTLY or (is_slow_loss and check.__name__ in COSTLY_FOR_LOSSES)
     always = subject.name in ({"giou"} if check.__name__ == "sharding" else ALWAYS)
     thorough = [pytest.mark.thorough] if is_costly and not always else []
+    thorough += [pytest.mark.exhaustive] * (is_variant and check.__name__ in OF_SHARED_PARTS)
     return pytest.param(
         subject, check, id=f"{subject.name}-{check.__name__}", marks=[pytest.mark.xdist_group(subject.name), *thorough]
     )
@@ -75,7 +80,14 @@ def test_every_loss_is_checked_with_its_weights():
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("subject", [own for own in SUBJECTS if own.weighted], ids=lambda own: own.name)
+@pytest.mark.parametrize(
+    "subject",
+    [
+        pytest.param(own, id=own.name, marks=[pytest.mark.exhaustive] * (own.name in VARIANTS))
+        for own in SUBJECTS
+        if own.weighted
+    ],
+)
 def test_sound_input_makes_no_nan_on_the_way(subject):
     with jax.debug_nans(), jax.disable_jit():
         assert_same(subject.differentiate(subject.scene), subject.expected, "step by step", 1e-4)

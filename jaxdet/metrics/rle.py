@@ -8,11 +8,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from jaxdet._extras import needs_extra
 
 Mask = dict[str, Any]
+Pair = tuple[float, ...] | NDArray  # For the height and the width.
 
 
 @cache
@@ -44,7 +45,7 @@ def written(mask: Mask) -> Mask:
     return {"size": list(mask["size"]), "counts": counts.decode() if isinstance(counts, bytes) else counts}
 
 
-def encoded(pixels: NDArray[np.bool_], size: ArrayLike | None = None, part: ArrayLike = (1, 1)) -> Mask:
+def encoded(pixels: NDArray[np.bool_], size: Pair | None = None, part: Pair = (1, 1)) -> Mask:
     """A mask of `size`, from the top left `part` of these pixels: so much of their height and of their width."""
     height, width = pixels.shape if size is None else np.asarray(size).tolist()
     rows, columns = np.multiply(part, pixels.shape).tolist()
@@ -58,7 +59,7 @@ def encoded(pixels: NDArray[np.bool_], size: ArrayLike | None = None, part: Arra
     return codec().encode((np.asarray(resized) >= 128).T)
 
 
-def drawn(mask: Mask, size: ArrayLike, part: ArrayLike = (1, 1)) -> NDArray[np.bool_]:
+def drawn(mask: Mask, size: Pair, part: Pair = (1, 1)) -> NDArray[np.bool_]:
     """The inverse of `encoded`: pixels of `size`, whose top left `part` shows the mask."""
     (height, width), zoom = np.asarray(size).tolist(), np.multiply(part, size) / mask["size"]
     rows, columns = ((np.arange(side) + 0.5) / own for side, own in zip((height, width), zoom, strict=True))

@@ -10,7 +10,7 @@ import pytest
 import jaxdet as jd
 from experiments.benchmarks.cases import CASES
 from experiments.benchmarks.inputs import Load
-from tests.subjects import SUBJECTS
+from tests.subjects import SUBJECTS, VARIANTS
 
 MARK = "xla_cpu_small_call"
 CROWDED = Load(images=2, classes=20, objects=30, slots=40)
@@ -66,7 +66,11 @@ def large_inputs():
         case.name: partial(case.draw, load=CROWDED) for case in CASES if {"candidates", "objects"} <= set(case.growth)
     }
     draws |= {name: by_name[name].draw for name in UNSWEPT}
-    return [pytest.param(by_name[name].ours, draw, id=name) for name, draw in draws.items()]
+    repeats = *VARIANTS, "mask_rcnn_loss, one mask for all"
+    return [
+        pytest.param(by_name[name].ours, draw, id=name, marks=[pytest.mark.exhaustive] * name.startswith(repeats))
+        for name, draw in draws.items()
+    ]
 
 
 @pytest.mark.thorough

@@ -59,7 +59,10 @@ def test_every_budget_has_a_case():
     assert [name for name in BUDGETS if not any(case.name.startswith(name) for case in ON_DEVICE)] == []
 
 
-@pytest.mark.parametrize("case", ON_DEVICE, ids=lambda case: case.name)
+@pytest.mark.parametrize(  # DEIM's program is D-FINE's with another class term, and takes most of a minute to compile.
+    "case",
+    [pytest.param(own, id=own.name, marks=[pytest.mark.exhaustive] * own.name.startswith("deim")) for own in ON_DEVICE],
+)
 def test_a_job_keeps_its_budget(case):
     budget = next((budget for name, budget in BUDGETS.items() if case.name.startswith(name)), Budget())
     counts = count_case(case, with_peers=False)

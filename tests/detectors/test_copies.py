@@ -56,6 +56,7 @@ def test_a_copy_is_the_same_program(file, future, tmp_path, monkeypatch):
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 @pytest.mark.timeout(300)
 def test_a_copy_passes_check_loss(tmp_path):
     check_loss(pasted(FILES[0].with_name("fast_rcnn.py"), tmp_path, True)["fast_rcnn_loss"], (4,), (3, 4), smooth=True)

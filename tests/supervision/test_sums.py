@@ -124,7 +124,7 @@ def test_loops_under_vmap_and_with_second_derivatives_and_bfloat16():
 @pytest.mark.thorough
 @pytest.mark.xdist_group("loops")
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("name", ["supervise", "ssd_loss"])
+@pytest.mark.parametrize("name", ["supervise", pytest.param("ssd_loss", marks=pytest.mark.exhaustive)])
 @pytest.mark.usefixtures("small_blocks")
 def test_the_loops_keep_the_contract(name):
     subject = dataclasses.replace(next(subject for subject in SUBJECTS if subject.name == name))
