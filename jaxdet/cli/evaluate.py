@@ -27,10 +27,11 @@ from jaxdet.metrics.evaluate import evaluate, sole_shape
 from jaxdet.metrics.keypoints import CocoKeypoints
 from jaxdet.metrics.lvis import Lvis
 from jaxdet.metrics.report import Report
-from jaxdet.metrics.tables import DetectionTable
+from jaxdet.metrics.tables import DetectionTable, Shape
 from jaxdet.metrics.voc import Voc
 
 Name = Literal["coco", "coco-masks", "coco-keypoints", "lvis", "lvis-masks", "voc2007", "voc2012"]
+_SHAPES: dict[str, list[Shape]] = {"": [], "masks": ["instance_masks"], "keypoints": ["keypoints"]}
 _DEVKIT = {"voc2007": Voc(eleven_point=True, inclusive_pixels=True), "voc2012": Voc(inclusive_pixels=True)}
 
 
@@ -96,8 +97,7 @@ def main(arguments: Sequence[str], started: float) -> None:
 
 def _protocol(flags: Flags, truth: Dataset, found: DetectionTable) -> Coco | Voc:
     family, _, scored = (flags.protocol or "").partition("-")
-    shapes = {"masks": ["instance_masks"], "keypoints": ["keypoints"]}.get(scored, [] if family else sole_shape(found))
-    shapes = sole_shape(found) if flags.protocol == "lvis" else shapes
+    shapes = sole_shape(found) if flags.protocol in (None, "lvis") else _SHAPES[scored]
     for shape in shapes:
         if len(found) and getattr(found, shape) is None:
             raise UserError(
@@ -130,12 +130,10 @@ def _rules(flags: Flags, protocol: Coco | Voc, found: DetectionTable, truth: Dat
         yield f"These figures are for the boxes. The results have masks too: --protocol {family}-masks scores them"
     if protocol.shape is None and found.keypoints is not None:
         yield "These figures are for the boxes. The results have keypoints too: --protocol coco-keypoints scores them"
-    if (
-        isinstance(protocol, CocoKeypoints)
-        and not protocol.sigmas
-        and len({*(usual := usual_sigmas(truth.keypoint_count()))}) == 1
-    ):
-        yield f"Every keypoint has a sigma of {usual[0]:g}, the mean of COCO's: --sigmas gives your own"
+    if isinstance(protocol, CocoKeypoints) and not protocol.sigmas:
+        usual = usual_sigmas(truth.keypoint_count())
+        if usual.min() == usual.max():
+            yield f"Every keypoint has a sigma of {usual[0]:g}, the mean of COCO's: --sigmas gives your own"
 
 
 def _coverage(found: DetectionTable, truth: Dataset) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Errors in users' files, and lesser faults."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -48,6 +48,16 @@ def reading(place: Path | str, *more: type[Exception]) -> Iterator[None]:
         raise DataError(f"{place}: line {line} is not UTF-8 text; save the file as UTF-8") from error
     except expected as error:
         raise DataError(f"{place}: {' '.join(str(getattr(error, 'strerror', None) or error).splitlines())}") from error
+
+
+def each_row[T](read: Callable[[int], T], rows: int, where: Callable[[int], str]) -> list[T]:
+    """`read` of each row, whose `ValueError` becomes a `DataError` about that row."""
+    values: list[T] = []
+    try:
+        values.extend(map(read, range(rows)))
+    except ValueError as error:
+        raise DataError(f"{where(len(values))}: {error}") from None
+    return values
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxdet.data.errors import DataError, reading
+from jaxdet.data.errors import DataError, each_row
 from jaxdet.data.shapes import Shapes, check_mask, mask_of
-from jaxdet.metrics.rle import column, compressed, extents
+from jaxdet.metrics.rle import Mask, column, compressed, extents
 from jaxdet.metrics.tables import DetectionTable, areas
 
 
@@ -35,15 +35,13 @@ def with_shapes(table: DetectionTable, shapes: Shapes, sizes: NDArray, where: Ca
 
 
 def _masks(shapes: Shapes, sizes: NDArray, where: Callable[[int], str]) -> NDArray[np.object_]:
-    masks = []
-    for row, (segmentation, size) in enumerate(zip(shapes.segmentations, sizes.tolist(), strict=True)):
-        masks.append(mask_of(segmentation, size) or {"size": size, "polygons": []})
-        try:
-            check_mask(masks[-1], size)
-        except ValueError:
-            with reading(where(row)):
-                raise
-    return column(masks)
+    def checked(row: int) -> Mask:
+        size = sizes[row].tolist()
+        mask = mask_of(shapes.segmentations[row], size) or {"size": size, "polygons": []}
+        check_mask(mask, size)
+        return mask
+
+    return column(each_row(checked, len(sizes), where))
 
 
 def _keypoints(shapes: Shapes, where: Callable[[int], str]) -> NDArray[np.float64]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.descriptions import Description
-from jaxdet.data.errors import DataError, Fault
+from jaxdet.data.errors import DataError, Fault, each_row
 from jaxdet.data.finding.classes import described, nearest_descriptions
 from jaxdet.data.finding.results import result_files
 from jaxdet.data.finding.survey import Survey
@@ -192,7 +192,7 @@ def _coco(path: Path) -> _Results:
     by_name = is_whole and all(name for _, name in images.distinct + classes.distinct)
 
     def shapes(_: NDArray) -> Shapes:
-        keypoints = _each(lambda row: points_of(results[row].keypoints), len(results), where)
+        keypoints = each_row(lambda row: points_of(results[row].keypoints), len(results), where)
         return Shapes([one.segmentation for one in results], keypoints)
 
     has_shapes = any(one.segmentation or one.keypoints for one in results)
@@ -230,20 +230,12 @@ def _yolo(files: list[Path], survey: Survey, keypoint_shape: tuple[int, int] | N
         absent = [None] * len(rows)
         if keypoint_shape is None:
             return Shapes(list(map(polygon_of, rows, sizes)), absent)
-        return Shapes(absent, _each(lambda row: keypoints_of(rows[row], keypoint_shape, sizes[row]), len(rows), where))
+        return Shapes(
+            absent, each_row(lambda row: keypoints_of(rows[row], keypoint_shape, sizes[row]), len(rows), where)
+        )
 
     score = np.array([row.score for row in rows], float)
     return _Results(images, classes, boxes, score, shapes=shapes if any(row.more for row in rows) else None)
-
-
-def _each[T](read: Callable[[int], T], rows: int, where: Callable[[int], str]) -> list[T]:
-    """`read` of each row, whose `ValueError` becomes one about that row."""
-    values: list[T] = []
-    try:
-        values.extend(map(read, range(rows)))
-    except ValueError as error:
-        raise DataError(f"{where(len(values))}: {error}") from None
-    return values
 
 
 def _in_lines(files: list[Path], lines: Sequence[list[int]]) -> Callable[[int], str]:

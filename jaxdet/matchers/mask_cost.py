@@ -48,9 +48,8 @@ def _one_image(masks: Array, first: Array, cost: MaskCost, logits: Array, points
     """Both losses are linear in the true mask where they meet it, so each takes one matrix product."""
 
     def query(logits: Array) -> tuple[Array, Array]:
-        logits = sampled(
-            jax.lax.optimization_barrier(logits), points
-        )  # Fetched whole, which is quicker than by points.
+        # The barrier fetches the mask whole, which is quicker than point by point.
+        logits = sampled(jax.lax.optimization_barrier(logits), points)
         return jnp.stack([logits, jax.nn.sigmoid(logits)]), sigmoid_loss(logits, 0)
 
     both, if_empty = mapped(query, 1, logits, loops=True)

@@ -35,9 +35,8 @@ class MaskRcnn(faster_rcnn.FasterRcnn):
 
     def loss(self, model: Any, images: Array, truth: GroundTruth, key: Array) -> Loss:
         boxes, features, *sample = self.box_loss(model.boxes, images, truth, key)
-        rois, assignment = jax.tree.map(
-            lambda rows: rows[:, : max(rows.shape[1] // 4, 1)], sample
-        )  # All the positives.
+        # The first quarter of the sample holds all its positives.
+        rois, assignment = jax.tree.map(lambda rows: rows[:, : max(rows.shape[1] // 4, 1)], sample)
         logits = self._masks(model, features, rois)
         masks = mask_rcnn_loss(logits, rois, truth, assignment=assignment, image_size=self.image_size)
         return boxes.replace(parts={**boxes.parts, **masks.parts})
