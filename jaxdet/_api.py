@@ -5,11 +5,13 @@ from jaxdet.data.augment import (
     draw_crop,
     draw_flip,
     draw_mosaic,
+    draw_rotation,
     draw_scale_shift,
     mosaic,
     random_color,
     random_crop,
     random_flip,
+    random_rotate,
     random_scale_shift,
 )
 from jaxdet.data.batches import Batch
@@ -21,6 +23,7 @@ from jaxdet.data.read import read_dataset
 from jaxdet.data.results import read_detections, write_coco_results
 from jaxdet.data.synthetic import SyntheticScenes
 from jaxdet.data.transform import Transform
+from jaxdet.data.writing import write_dota_labels, write_dota_results, write_yolo_obb_labels, write_yolo_obb_results
 from jaxdet.detectors.centernet import centernet_decode, centernet_loss
 from jaxdet.detectors.d_fine import d_fine_loss
 from jaxdet.detectors.deformable_detr import deformable_detr_loss
@@ -40,6 +43,7 @@ from jaxdet.detectors.rt_detr import rt_detr_loss
 from jaxdet.detectors.ssd import ssd_decode, ssd_loss
 from jaxdet.detectors.yolo26 import yolo26_decode, yolo26_loss
 from jaxdet.detectors.yolo_mask import yolo_mask_decode, yolo_mask_loss
+from jaxdet.detectors.yolo_obb import yolo_obb_decode, yolo_obb_loss
 from jaxdet.detectors.yolo_pose import yolo_pose_decode, yolo_pose_loss
 from jaxdet.detectors.yolo_v1 import yolo_v1_decode, yolo_v1_encode, yolo_v1_from_darknet, yolo_v1_loss
 from jaxdet.detectors.yolo_v2 import yolo_v2_decode, yolo_v2_loss
@@ -53,7 +57,7 @@ from jaxdet.metrics.evaluate import evaluate
 from jaxdet.metrics.keypoints import CocoKeypoints
 from jaxdet.metrics.lvis import Lvis
 from jaxdet.metrics.report import Report
-from jaxdet.metrics.voc import Voc
+from jaxdet.metrics.voc import Dota, Voc
 
 __all__ = [
     "ATSSMatcher",
@@ -74,6 +78,7 @@ __all__ = [
     "Denoising",
     "Detections",
     "DistanceCoder",
+    "Dota",
     "Edges",
     "FCOSMatcher",
     "FocalCost",
@@ -95,6 +100,9 @@ __all__ = [
     "PriorMatcher",
     "Record",
     "Report",
+    "RotatedBoxes",
+    "RotatedDeltaCoder",
+    "RotatedDistanceCoder",
     "Selection",
     "SimOTAMatcher",
     "Supervision",
@@ -131,6 +139,7 @@ __all__ = [
     "draw_crop",
     "draw_flip",
     "draw_mosaic",
+    "draw_rotation",
     "draw_scale_shift",
     "evaluate",
     "fast_rcnn_decode",
@@ -144,6 +153,7 @@ __all__ = [
     "gfl_loss",
     "giou",
     "grid_cells",
+    "gwd_overlap",
     "hard_negatives",
     "heatmap_loss",
     "ioa",
@@ -153,6 +163,7 @@ __all__ = [
     "keypoint_rcnn_decode",
     "keypoint_rcnn_loss",
     "keypoint_rcnn_targets",
+    "kld_overlap",
     "kmeans_priors",
     "letterbox",
     "letterbox_boxes",
@@ -175,6 +186,7 @@ __all__ = [
     "point_anchors",
     "postprocess",
     "prior_anchors",
+    "probiou",
     "pyramid_anchors",
     "pyramid_roi_align",
     "quality_focal_loss",
@@ -183,6 +195,7 @@ __all__ = [
     "random_crop",
     "random_flip",
     "random_points",
+    "random_rotate",
     "random_scale_shift",
     "rcnn_crops",
     "rcnn_decode",
@@ -221,10 +234,16 @@ __all__ = [
     "varifocal_loss",
     "weighted_boxes_fusion",
     "write_coco_results",
+    "write_dota_labels",
+    "write_dota_results",
+    "write_yolo_obb_labels",
+    "write_yolo_obb_results",
     "yolo26_decode",
     "yolo26_loss",
     "yolo_mask_decode",
     "yolo_mask_loss",
+    "yolo_obb_decode",
+    "yolo_obb_loss",
     "yolo_pose_decode",
     "yolo_pose_loss",
     "yolo_v1_decode",

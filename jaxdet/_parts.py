@@ -5,8 +5,10 @@ from jaxdet._arrays.platform import tuned_for
 from jaxdet._arrays.record import Record
 from jaxdet.anchors import grid_cells, kmeans_priors, point_anchors, prior_anchors, pyramid_anchors, ssd_anchors
 from jaxdet.boxes.formats import convert_boxes
+from jaxdet.boxes.gaussian import gwd_overlap, kld_overlap, probiou
 from jaxdet.boxes.geometry import box_area, clip_boxes, denormalize_boxes, normalize_boxes, scale_boxes
 from jaxdet.boxes.overlap import ciou, diou, giou, ioa, iou, iou_matrix
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.coders import Coder, DeltaCoder, DistanceCoder, YoloCoder
 from jaxdet.denoising import Denoising, denoising_queries
 from jaxdet.edges import Edges
@@ -42,6 +44,7 @@ from jaxdet.roi.align import pyramid_roi_align, roi_align
 from jaxdet.roi.crops import rcnn_crops
 from jaxdet.roi.masks import crop_masks, paste_masks
 from jaxdet.roi.pool import roi_pool
+from jaxdet.rotated_coders import RotatedDeltaCoder, RotatedDistanceCoder
 from jaxdet.samplers import balanced_sample, best_k, federated_class_weights, hard_negatives, sample_rois
 from jaxdet.solvers.assignment import linear_assignment
 from jaxdet.solvers.ridge import rcnn_regressors

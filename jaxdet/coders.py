@@ -5,6 +5,7 @@ With `Anchors`, boxes and deltas are `[..., N, 4]`. With bare anchor boxes, or a
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import jax
@@ -14,7 +15,7 @@ from jaxtyping import Array, Float, Real
 from jaxdet._arrays.annotations import Scalar, Secondary
 from jaxdet._arrays.compiled import compiled_with
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.geometry import centres, corners, from_centres, sides
+from jaxdet.boxes.geometry import centres, corners, from_centres, sides, upright
 from jaxdet.structures.candidates import Anchor, Anchors, AnyAnchors, as_anchors
 
 Rows = Float[Array, "*#batch N 4"]
@@ -25,19 +26,24 @@ _LEAST_SCALE = 1e-12  # Stands in for a side of 0, whose logarithm is not finite
 class Coder(Protocol):
     """Any object with this pair of inverse methods."""
 
-    def encode(self, boxes: Array, anchors: AnyAnchors) -> Array:
+    def encode(self, boxes: Any, anchors: AnyAnchors) -> Array:
         """The deltas that decode to `boxes`."""
 
-    def decode(self, deltas: Array, anchors: AnyAnchors) -> Array:
+    def decode(self, deltas: Array, anchors: AnyAnchors) -> Any:
         """The boxes that `deltas` stand for."""
 
 
-def _elementwise_if_bare(arguments: dict[str, Any]) -> dict[str, Any]:
-    is_bare = isinstance(arguments["anchors"], Anchor) or not isinstance(arguments["anchors"], Anchors)
-    return dict.fromkeys(arguments, Float[Array, "*#batch 4"]) if is_bare else {}
+def coding[F: Callable[..., Any]](**elementwise: Any) -> Callable[[F], F]:
+    """`compiled`, for a coder's method, whose arguments have these annotations where the anchors are bare."""
+
+    def if_bare(arguments: dict[str, Any]) -> dict[str, Any]:
+        is_bare = isinstance(arguments["anchors"], Anchor) or not isinstance(arguments["anchors"], Anchors)
+        return elementwise if is_bare else {}
+
+    return compiled_with(if_bare)
 
 
-_coding = compiled_with(_elementwise_if_bare)
+_coding = coding(**dict.fromkeys(("boxes", "deltas", "anchors"), Float[Array, "*#batch 4"]))
 
 
 class DeltaCoder(Record):
@@ -142,7 +148,7 @@ class YoloCoder(Record):
 
 def _frame(anchors: AnyAnchors) -> tuple[Array, ...]:
     """The anchors' centres and sides. A side of 0, as a padded or flat proposal has, counts as 1."""
-    boxes = as_anchors(anchors).boxes
+    boxes = upright(as_anchors(anchors).boxes, "anchors")
     return *centres(boxes), *(jnp.where(side == 0, 1, side) for side in sides(boxes))
 
 

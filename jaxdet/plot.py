@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from jaxdet._extras import needs_extra
 from jaxdet._text import printable
+from jaxdet.boxes.geometry import rotated
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.matchers.assignment import Assignment
 from jaxdet.metrics.report import Report
 from jaxdet.metrics.rle import drawn
@@ -21,7 +23,7 @@ with needs_extra("train"):
     from matplotlib.axes import Axes
     from matplotlib.colors import to_rgba
     from matplotlib.figure import Figure
-    from matplotlib.patches import Patch, Rectangle
+    from matplotlib.patches import Patch, Polygon
 
 _SURE_KEYPOINT = 0.01  # Low, since a heatmap's peak holds a small share of it.
 
@@ -63,14 +65,14 @@ def draw_assignment(
     An object's tag is its number of positives. One that `Loss.unmatched` would count is dashed and says so. The legend
     gives each object's summed quality and its best prediction's IoU; of many, it lists the ten of least quality.
     """
-    places, batch = np.asarray(candidates.places), np.shape(assignment.counts(truth))[:-1]
-    if places.ndim != 2 or batch:
-        raise ValueError(f"assignment: expected that of one image, got batch axes {batch or places.shape[:-2]}")
-    has_predictions = np.shape(candidates.boxes) == places.shape  # type: ignore[arg-type]
-    boxes = np.asarray(candidates.boxes, np.float32) if has_predictions else places
+    places, batch = candidates.places, np.shape(assignment.counts(truth))[:-1]
+    if np.ndim(places) != 2 or batch:
+        raise ValueError(f"assignment: expected that of one image, got batch axes {batch or np.shape(places)[:-2]}")
+    has_predictions = np.shape(candidates.boxes)[:-1] == np.shape(places)[:-1]  # type: ignore[arg-type]
+    places, boxes = map(_on_host, (places, candidates.boxes if has_predictions else places))
     truth, assignment, coverage = jax.device_get((truth, assignment, assignment.coverage(boxes, truth)))  # type: ignore[arg-type]
     _show(axes, image)
-    x, y = (places[:, :2] + places[:, 2:]).T / 2
+    x, y = rotated(places).columns[:2]
     ignored = ~assignment.positive & ~assignment.negative
     axes.scatter(x[ignored], y[ignored], s=12, c="grey", marker="x", linewidths=0.7)
     entries = {}
@@ -212,17 +214,25 @@ def _show(axes: Axes, image: ArrayLike) -> None:
     axes.set(xticks=[], yticks=[], xlim=(0, width), ylim=(height, 0))
 
 
-def _outline(box: Any, **style: Any) -> Rectangle:
-    return Rectangle((box[0], box[1]), box[2] - box[0], box[3] - box[1], fill=False, **style)
+def _on_host(boxes: Any) -> Any:
+    if isinstance(boxes, RotatedBoxes):
+        return boxes.replace(array=_on_host(boxes.array))
+    return np.asarray(boxes, np.float32)
+
+
+def _outline(box: Any, **style: Any) -> Polygon:
+    return Polygon(rotated(_on_host(box)).corners, fill=False, joinstyle="miter", **style)
 
 
 def _tagged(axes: Axes, box: Any, text: str, colour: str, linestyle: str = "-") -> None:
-    axes.add_patch(_outline(box, edgecolor=colour, linewidth=1.5, linestyle=linestyle))
+    """The tag is at the box's highest corner, or the left one of two."""
+    axes.add_patch(outline := _outline(box, edgecolor=colour, linewidth=1.5, linestyle=linestyle))
+    x, y = min(outline.get_xy().tolist(), key=lambda point: point[::-1])
     style = {
-        "va": "top" if box[1] < 0.05 * axes.get_ylim()[0] else "bottom",
+        "va": "top" if y < 0.05 * axes.get_ylim()[0] else "bottom",
         "color": "white",
         "fontsize": 7,
         "clip_on": True,
     }
     tag = {"facecolor": colour, "linewidth": 0, "pad": 1}
-    axes.text(max(box[0], 0), max(box[1], 0), printable(text), style, bbox=tag, parse_math=False)
+    axes.text(max(x, 0), max(y, 0), printable(text), style, bbox=tag, parse_math=False)

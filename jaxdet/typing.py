@@ -10,10 +10,13 @@ from jaxtyping import Array, Bool, Float, Real
 from jaxdet._arrays.annotations import ImageSize, Scalar, Secondary, Uncast
 from jaxdet._arrays.random import Keys
 from jaxdet.boxes.overlap import Overlap
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.structures.candidates import AnyAnchors
 
 __all__ = [
     "AnyAnchors",
+    "AnyBoxes",
+    "AnyDeltas",
     "Boxes",
     "CandidateMask",
     "ClassLoss",
@@ -43,6 +46,12 @@ Boxes = Float[Array, "*#batch N 4"]
 
 Deltas = Float[Array, "*#batch N 4"]
 """What a coder turns into those boxes."""
+
+AnyBoxes = Boxes | RotatedBoxes
+"""An upright or a rotated box for each candidate."""
+
+AnyDeltas = Float[Array, "*#batch N deltas"]
+"""As many numbers for each box as its coder takes: 4, or 5 for a rotated one."""
 
 Scores = Float[Array, "*#batch N C"]
 """A score for each candidate and class."""

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jaxdet._arrays.annotations import ArraySpec, alternatives, array_specs
 from jaxdet._arrays.record import Record, stored_fields
+from jaxdet._arrays.wrapper import Wrapper
 
 _KINDS: dict[Any, tuple[str, tuple[str, ...]]] = {Bool: ("booleans", ("bool",)), Int: ("integers", ("integral",))}
 _NUMBERS = ("real numbers", ("integral", "real floating"))
@@ -56,7 +57,13 @@ def _arrays_in(name: str, value: Any, annotation: Any) -> Iterator[list[_Argumen
     members = alternatives(annotation)
     if value is None and type(None) in members:
         return
-    if isinstance(value, Record):
+    if isinstance(value, Wrapper):
+        specs, (own,) = array_specs(annotation), array_specs(value._annotations["array"])
+        if specs and type(value) not in members:
+            raise value.refusal(name)
+        array = _as_array(name, value.array, own)
+        yield [_Argument(name, array, spec._replace(axes=(*spec.axes[:-1], *own.axes))) for spec in specs or [own]]
+    elif isinstance(value, Record):
         for field, part in stored_fields(value).items():
             yield from _arrays_in(f"{name}.{field}", part, value._annotations[field])
     elif specs := array_specs(annotation):
@@ -122,6 +129,8 @@ def _converted(argument: _Argument, dtype: Any, rank: int) -> Array:
 
 
 def _rebuilt(name: str, value: Any, arrays: dict[str, Array]) -> Any:
+    if isinstance(value, Wrapper):
+        return value.replace(array=arrays[name])
     if isinstance(value, Record):
         fields = stored_fields(value)
         return value.replace(**{key: _rebuilt(f"{name}.{key}", part, arrays) for key, part in fields.items()})

@@ -28,6 +28,7 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
     | `int`, `bool`, `str`, a `Literal`, a tuple of ints | static |
     | A jaxtyping array | checked for shape and kind. Named axes must agree across the call. |
     | A union of such arrays | taken as the one that has as many batch axes as the first other array |
+    | The union of an array of boxes and `RotatedBoxes` | of either kind. Elsewhere rotated boxes are refused. |
     | A `Record`, such as `GroundTruth` | checked field by field |
     | A `Callable`, a `Protocol`, or none | any object. The arrays and floats of a pytree are traced. |
 

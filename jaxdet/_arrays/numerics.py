@@ -3,13 +3,15 @@
 import functools
 import itertools
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Int, Shaped
+from jaxtyping import Array, Bool, Int
 
 from jaxdet._arrays.platform import by_platform, scheduled
+from jaxdet._arrays.wrapper import Wrapper
 
 
 def safe_divide(numerator: Array, denominator: Array) -> Array:
@@ -52,13 +54,15 @@ def at_least_float32(values: Array) -> Array:
     return values if values.dtype == jnp.float64 else values.astype(jnp.float32)
 
 
-def masked(values: Shaped[Array, "..."], mask: Bool[Array, "..."] | None, fill: float = 0) -> Shaped[Array, "..."]:
+def masked(values: Any, mask: Bool[Array, "..."] | None, fill: float = 0) -> Any:
     """`values` with `fill` under a false mask, which covers their leading axes.
 
     Apply it to inputs: masking the output of a root, log or division leaves NaN in the gradient.
     """
     if mask is None:
         return values
+    if isinstance(values, Wrapper):
+        return values.replace(array=masked(values.array, mask, fill))
     return jnp.where(jnp.expand_dims(mask, range(mask.ndim, values.ndim)), values, jnp.asarray(fill, values.dtype))
 
 

@@ -1,11 +1,11 @@
 """Loops as a CPU likes them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
-from jaxtyping import Array
 
 from jaxdet._arrays.platform import by_platform
 
@@ -29,10 +29,10 @@ def one_kernel[T](function: Callable[..., T]) -> Callable[..., T]:
     return by_platform(cpu=hinted if alone else function, accelerator=function)
 
 
-def evenly_shared(rows: Array) -> Array:
+def evenly_shared(rows: Any) -> Any:
     """The rows and, on a CPU, a few more of zeros. It does not vectorise a kernel that its threads cannot share evenly.
 
     That makes RetinaNet's loss on crowded images 1.6 times as fast.
     """
     more = by_platform(cpu=-len(rows) % _EVENLY_SHARED, accelerator=0)
-    return jnp.concatenate([rows, jnp.zeros((more, *rows.shape[1:]), rows.dtype)])
+    return jax.tree.map(lambda own: jnp.concatenate([own, jnp.zeros((more, *own.shape[1:]), own.dtype)]), rows)

@@ -1,1 +1,1 @@
-"""Box formats, geometry and the IoU family. Boxes are `[..., 4]`, `(x1, y1, x2, y2)`, continuous."""
+"""Geometry and overlaps. Boxes are `[..., 4]`, `(x1, y1, x2, y2)`, continuous; or else `RotatedBoxes`."""

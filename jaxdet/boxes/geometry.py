@@ -1,21 +1,52 @@
-"""Measures and transforms of single boxes."""
+"""Measures and transforms of single boxes. What asks boxes through these works on both kinds."""
+
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxdet._arrays.annotations import ImageSize
 from jaxdet._arrays.compiled import compiled
+from jaxdet.boxes.frames import Frame
+from jaxdet.boxes.rotated import RotatedBoxes
 
+AnyBox = Float[Array, "*#batch 4"] | RotatedBoxes
+"""Boxes of either kind, with any leading axes."""
 Corners = tuple[Array, ...]
 """x1, y1, x2 and y2 as four arrays, the form in which XLA vectorises over boxes."""
-Boxes = Float[Array, "*batch 4"] | Corners
+Boxes = AnyBox | Corners | Frame
 InImages = Float[Array, "*#batch N 4"] | Float[Array, "4"]
 """Each image's boxes, or a single box."""
 
 
+def is_rotated(*boxes: Any) -> bool:
+    """Whether any of these is of the rotated kind."""
+    return any(isinstance(own, RotatedBoxes | Frame) for own in boxes)
+
+
+def upright(boxes: Any, name: str = "boxes") -> Any:
+    """The boxes, for a function that has no meaning for rotated ones."""
+    if isinstance(boxes, RotatedBoxes):
+        raise boxes.refusal(name)
+    return boxes
+
+
+def rotated(boxes: AnyBox) -> RotatedBoxes:
+    """Boxes of either kind as rotated ones."""
+    return boxes if isinstance(boxes, RotatedBoxes) else RotatedBoxes.from_upright(boxes)
+
+
 def corners(boxes: Boxes) -> Corners:
-    """Take boxes apart, if they are whole. Do it once for all uses: each time costs the gradient a pass."""
-    return boxes if isinstance(boxes, tuple) else jnp.unstack(boxes, axis=-1)
+    """Take upright boxes apart, if they are whole. Do it once for all uses: each time costs the gradient a pass."""
+    return boxes if isinstance(boxes, tuple) else jnp.unstack(upright(boxes), axis=-1)
+
+
+def frame(boxes: Boxes) -> Frame:
+    """Take boxes of either kind apart as rotated ones."""
+    if is_rotated(boxes):
+        return boxes.frame if isinstance(boxes, RotatedBoxes) else boxes  # type: ignore[return-value]
+    (x, y), (width, height) = centres(boxes), sides(boxes)
+    return Frame(x, y, width, height, jnp.zeros_like(x), jnp.ones_like(x), jnp.zeros_like(x))
 
 
 def extent(low: Array, high: Array) -> Array:
@@ -26,6 +57,8 @@ def extent(low: Array, high: Array) -> Array:
 
 def sides(boxes: Boxes) -> tuple[Array, Array]:
     """Width and height."""
+    if is_rotated(boxes):
+        return frame(boxes)[2:4]
     x1, y1, x2, y2 = corners(boxes)
     return extent(x1, x2), extent(y1, y2)
 
@@ -38,6 +71,8 @@ def area(boxes: Boxes) -> Array:
 
 def centres(boxes: Boxes) -> tuple[Array, Array]:
     """x and y of the centre."""
+    if is_rotated(boxes):
+        return frame(boxes)[:2]
     x1, y1, x2, y2 = corners(boxes)
     return (x1 + x2) / 2, (y1 + y2) / 2
 
@@ -47,26 +82,43 @@ def from_centres(x: Array, y: Array, width: Array, height: Array) -> Float[Array
     return jnp.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2], axis=-1)
 
 
+def resized(boxes: AnyBox, width: Array, height: Array) -> AnyBox:
+    """With other sides, about the same centres."""
+    if isinstance(boxes, RotatedBoxes):
+        return RotatedBoxes.of(*centres(boxes), width, height, boxes.columns[4])
+    return from_centres(*centres(boxes), width, height)
+
+
+def along_own_axes(boxes: Boxes, x: Array, y: Array) -> tuple[Corners, Array, Array]:
+    """Boxes and points, in coordinates in which the boxes are upright."""
+    if not is_rotated(boxes):
+        return corners(boxes), x, y
+    own = frame(boxes)
+    return (-own.width / 2, -own.height / 2, own.width / 2, own.height / 2), *own.local(x, y)
+
+
 def holds(boxes: Boxes, x: Array, y: Array) -> Bool[Array, " *batch"]:
     """Whether the points lie strictly inside."""
-    x1, y1, x2, y2 = corners(boxes)
+    (x1, y1, x2, y2), x, y = along_own_axes(boxes, x, y)
     return (x1 < x) & (x < x2) & (y1 < y) & (y < y2)
 
 
 def has_nan(boxes: Boxes) -> Bool[Array, " *batch"]:
     """Whether any coordinate is NaN."""
+    if isinstance(boxes, RotatedBoxes):
+        return jnp.isnan(boxes.array).any(-1)
     x1, y1, x2, y2 = map(jnp.isnan, corners(boxes))
     return x1 | y1 | x2 | y2
 
 
-def per_corner(size: ImageSize, boxes: Array) -> Array:
+def per_corner(size: ImageSize, boxes: AnyBox) -> Array:
     """`(height, width)` as `(width, height, width, height)`, ready to meet `[..., N, 4]` boxes or a single one."""
     pair = jnp.asarray(size)[..., ::-1]
     return jnp.expand_dims(jnp.concatenate([pair, pair], axis=-1), range(pair.ndim - 1, boxes.ndim - 1))
 
 
 @compiled
-def box_area(boxes: Float[Array, "*#batch 4"]) -> Float[Array, " *batch"]:
+def box_area(boxes: AnyBox) -> Float[Array, " *batch"]:
     """Width times height. An inverted box has no area.
 
     >>> jaxdet.box_area(jnp.array([[0, 0, 2, 3], [5, 0, 3, 2]]))
@@ -86,12 +138,19 @@ def clip_boxes(boxes: InImages, image_size: ImageSize) -> InImages:
 
 
 @compiled
-def scale_boxes(boxes: InImages, factors: ImageSize) -> InImages:
+def scale_boxes(boxes: InImages | RotatedBoxes, factors: ImageSize) -> InImages | RotatedBoxes:
     """Follow a resize that multiplies the image's `(height, width)` by `factors`.
+
+    Unequal factors shear a rotated box, and the result is then the smallest box round it.
 
     >>> jaxdet.scale_boxes(jnp.array([[1, 1, 2, 2]]), (10, 2))
     Array([[ 2., 10.,  4., 20.]], dtype=float32)
     """
+    if isinstance(boxes, RotatedBoxes):
+        zoom = per_corner(factors, boxes)[..., :2]
+        return boxes.mapped(
+            zoom[..., None] * jnp.expand_dims(jnp.eye(2, dtype=zoom.dtype), range(zoom.ndim - 1)), 0 * zoom
+        )
     return boxes * per_corner(factors, boxes)
 
 
@@ -108,4 +167,4 @@ def normalize_boxes(boxes: InImages, image_size: ImageSize) -> InImages:
 @compiled
 def denormalize_boxes(boxes: InImages, image_size: ImageSize) -> InImages:
     """From fractions of the image to pixels: the inverse of `normalize_boxes`."""
-    return scale_boxes(boxes, image_size)
+    return boxes * per_corner(image_size, boxes)

@@ -1,11 +1,14 @@
 """The IoU family.
 
 Each function compares boxes elementwise and broadcasts. None uses an epsilon, so the result does not depend on
-the unit; 0 / 0 is 0. `iou` and `ioa` round alike on every device, so a threshold decides alike too.
+the unit; 0 / 0 is 0. On upright boxes `iou` and `ioa` round alike on every device, so a threshold decides alike too.
+
+All but `ciou` take `RotatedBoxes`, on either side or on both.
 """
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,48 +18,52 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import exact_divide, safe_divide
 from jaxdet._cpu.corners import common_part
 from jaxdet._cpu.series import slant
-from jaxdet.boxes.geometry import Corners, area, centres, corners, extent, sides
+from jaxdet.boxes.frames import Frame
+from jaxdet.boxes.geometry import AnyBox, Corners, area, centres, corners, extent, frame, is_rotated, sides
+from jaxdet.boxes.intersection import intersection
+from jaxdet.boxes.rotated import RotatedBoxes
 
-Overlap = Callable[[Array, Array], Array]
+Overlap = Callable[[Any, Any], Array]
 """Any elementwise comparison of boxes."""
 
 
 @compiled
-def iou(a: Float[Array, "*#batch 4"], b: Float[Array, "*#batch 4"]) -> Float[Array, " *batch"]:
+def iou(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
     """Intersection over union, in 0..1.
 
     >>> jaxdet.iou(jnp.array([0, 0, 2, 2]), jnp.array([0, 0, 2, 1]))
     Array(0.5, dtype=float32)
     """
-    return _iou(corners(a), corners(b))
+    return _iou(*_apart(a, b))
 
 
 @compiled
-def ioa(a: Float[Array, "*#batch 4"], b: Float[Array, "*#batch 4"]) -> Float[Array, " *batch"]:
+def ioa(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
     """Intersection over the area of `a`: the share of `a` that lies inside `b`.
 
     >>> jaxdet.ioa(jnp.array([0, 0, 2, 1]), jnp.array([0, 0, 2, 2]))
     Array(1., dtype=float32)
     """
-    part, whole = corners(a), corners(b)
+    part, whole = _apart(a, b)
     return exact_divide(_intersection(part, whole), area(part))
 
 
 @compiled
-def giou(a: Float[Array, "*#batch 4"], b: Float[Array, "*#batch 4"]) -> Float[Array, " *batch"]:
+def giou(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
     """Generalised IoU (Rezatofighi et al. 2019): IoU − (hull − union) / hull, in −1..1.
 
-    The hull is the smallest box that holds both.
+    The hull is the smallest box that holds both. For rotated boxes it lies along the one or the other.
     """
-    pair = corners(a), corners(b)
-    width, height = _hull(*pair)
-    return _iou(*pair) - safe_divide(width * height - _union(*pair, _intersection(*pair)), width * height)
+    pair = _apart(a, b)
+    hull, shared = _least_hull(*pair, lambda width, height: width * height), _intersection(*pair)
+    union = _union(*pair, shared)
+    return exact_divide(shared, union) - safe_divide(hull - union, hull)
 
 
 @compiled
-def diou(a: Float[Array, "*#batch 4"], b: Float[Array, "*#batch 4"]) -> Float[Array, " *batch"]:
+def diou(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
     """Distance IoU (Zheng et al. 2020): IoU − (distance between centres / diagonal of the hull)², in −1..1."""
-    pair = corners(a), corners(b)
+    pair = _apart(a, b)
     return _iou(*pair) - _remoteness(*pair)
 
 
@@ -75,13 +82,16 @@ def ciou(a: Float[Array, "*#batch 4"], b: Float[Array, "*#batch 4"]) -> Float[Ar
 
 @compiled
 def iou_matrix(
-    a: Float[Array, "*#batch A 4"], b: Float[Array, "*#batch B 4"], *, overlap: Overlap = iou
+    a: Float[Array, "*#batch A 4"] | RotatedBoxes,
+    b: Float[Array, "*#batch B 4"] | RotatedBoxes,
+    *,
+    overlap: Overlap = iou,
 ) -> Float[Array, "*batch A B"]:
     """Every box of `a` against every box of `b`.
 
     Args:
-        a: `[..., A, 4]`.
-        b: `[..., B, 4]`.
+        a: `[..., A, 4]`, or rotated.
+        b: `[..., B, 4]`, or rotated.
         overlap: `iou`, `giou`, `diou`, `ciou`, `ioa`, or any elementwise function that broadcasts.
 
     >>> jaxdet.iou_matrix(jnp.array([[0, 0, 2, 2]]), jnp.array([[0, 0, 2, 1], [3, 0, 5, 2]]))
@@ -90,12 +100,17 @@ def iou_matrix(
     return overlap(a[..., :, None, :], b[..., None, :, :])
 
 
+def _apart(a: AnyBox, b: AnyBox) -> tuple[Corners, Corners]:
+    """Both as corners or, if either is rotated, both as frames."""
+    return (frame(a), frame(b)) if is_rotated(a, b) else (corners(a), corners(b))
+
+
 def _iou(a: Corners, b: Corners) -> Array:
     return exact_divide(shared := _intersection(a, b), _union(a, b, shared))
 
 
 def _intersection(a: Corners, b: Corners) -> Array:
-    return area(common_part(a, b))
+    return intersection(a, b) if is_rotated(a) else area(common_part(a, b))
 
 
 def _union(a: Corners, b: Corners, shared: Array) -> Array:
@@ -113,6 +128,19 @@ def _hull(a: Corners, b: Corners) -> tuple[Array, Array]:
     return span(*a[::2], *b[::2]), span(*a[1::2], *b[1::2])
 
 
+def _least_hull(a: Corners, b: Corners, measure: Callable[[Array, Array], Array]) -> Array:
+    """The measure of the hull's sides. Rotated boxes have a hull along each of them, and the lesser counts."""
+
+    def along(own: Frame, other: Frame) -> Array:
+        seen, x, y = own.seen(other), own.width / 2, own.height / 2
+        across, down = seen.reach
+        return measure(*_hull((-x, -y, x, y), (seen.x - across, seen.y - down, seen.x + across, seen.y + down)))
+
+    if isinstance(a, Frame) and isinstance(b, Frame):
+        return jnp.minimum(along(a, b), along(b, a))
+    return measure(*_hull(a, b))
+
+
 def _remoteness(a: Corners, b: Corners) -> Array:
-    (ax, ay), (bx, by), (width, height) = centres(a), centres(b), _hull(a, b)
-    return safe_divide((ax - bx) ** 2 + (ay - by) ** 2, width**2 + height**2)
+    (ax, ay), (bx, by) = centres(a), centres(b)
+    return safe_divide((ax - bx) ** 2 + (ay - by) ** 2, _least_hull(a, b, lambda width, height: width**2 + height**2))

@@ -21,6 +21,7 @@ from jaxdet.data.joining.classes import ClassesBy
 from jaxdet.data.joining.images import ImagesBy
 from jaxdet.data.read import read_dataset
 from jaxdet.data.results import read_results
+from jaxdet.data.rotated import four_points
 from jaxdet.keypoints import usual_sigmas
 from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.evaluate import evaluate, sole_shape
@@ -28,11 +29,17 @@ from jaxdet.metrics.keypoints import CocoKeypoints
 from jaxdet.metrics.lvis import Lvis
 from jaxdet.metrics.report import Report
 from jaxdet.metrics.tables import DetectionTable, Shape
-from jaxdet.metrics.voc import Voc
+from jaxdet.metrics.voc import Dota, Voc
 
-Name = Literal["coco", "coco-masks", "coco-keypoints", "lvis", "lvis-masks", "voc2007", "voc2012"]
-_SHAPES: dict[str, list[Shape]] = {"": [], "masks": ["instance_masks"], "keypoints": ["keypoints"]}
-_DEVKIT = {"voc2007": Voc(eleven_point=True, inclusive_pixels=True), "voc2012": Voc(inclusive_pixels=True)}
+Name = Literal[
+    "coco", "coco-masks", "coco-keypoints", "coco-rotated", "lvis", "lvis-masks", "voc2007", "voc2012", "dota"
+]
+_SHAPES: dict[str, list[Shape]] = {"": [], "rotated": [], "masks": ["instance_masks"], "keypoints": ["keypoints"]}
+_DEVKIT = {
+    "voc2007": Voc(eleven_point=True, inclusive_pixels=True),
+    "voc2012": Voc(inclusive_pixels=True),
+    "dota": Dota(),
+}
 
 
 @dataclass(frozen=True)
@@ -40,9 +47,9 @@ class Flags:
     """Score detections against the truth, and explain the result."""
 
     truth: Positional[Path]
-    """A COCO file or folder, a VOC folder or a YOLO folder."""
+    """A COCO file or folder, or a VOC, YOLO or DOTA folder."""
     detections: Positional[Path]
-    """A COCO results file, the devkit's result files, or a folder of YOLO predictions."""
+    """A COCO results file, the VOC devkit's or DOTA's result files, or a folder of YOLO predictions."""
     protocol: Name | None = None
     """By default COCO's, or LVIS's for an LVIS file, on boxes if the results have any. VOC's are the devkit's rules."""
     sigmas: tuple[float, ...] | None = None
@@ -69,7 +76,11 @@ def main(arguments: Sequence[str], started: float) -> None:
     flags = parse(Flags, arguments, "jaxdet evaluate")
     truth = read_dataset(flags.truth, split=flags.split, images=flags.images)
     description = described([flags.classes], Survey(flags.classes)) if flags.classes else None
+    truth = truth.with_boxes(rotated=True) if flags.protocol in ("coco-rotated", "dota") else truth
     found, unused = read_results(flags.detections, truth, description, flags.images_by, flags.classes_by)
+    was_rotated = truth.origin.rotated
+    if len(found) and flags.protocol != "coco-rotated":  # The results decide the kind, as they decide DOTA's task.
+        truth = truth.with_boxes(rotated=found.rotated is not None)
     try:
         protocol = _protocol(flags, truth, found)
         report = evaluate(found, truth, protocol=protocol)
@@ -89,6 +100,7 @@ def main(arguments: Sequence[str], started: float) -> None:
     for line in (
         *_coverage(found, truth),
         *_rules(flags, protocol, found, truth),
+        *_kind(flags, protocol, found, truth, was_rotated),
         *_cap(report, found, protocol),
         *warnings,
     ):
@@ -98,6 +110,8 @@ def main(arguments: Sequence[str], started: float) -> None:
 def _protocol(flags: Flags, truth: Dataset, found: DetectionTable) -> Coco | Voc:
     family, _, scored = (flags.protocol or "").partition("-")
     shapes = sole_shape(found) if flags.protocol in (None, "lvis") else _SHAPES[scored]
+    if scored == "rotated" and len(found) and found.rotated is None:
+        raise UserError(f"{flags.detections}: has no rotated boxes, which --protocol {flags.protocol} scores")
     for shape in shapes:
         if len(found) and getattr(found, shape) is None:
             raise UserError(
@@ -134,6 +148,19 @@ def _rules(flags: Flags, protocol: Coco | Voc, found: DetectionTable, truth: Dat
         usual = usual_sigmas(truth.keypoint_count())
         if usual.min() == usual.max():
             yield f"Every keypoint has a sigma of {usual[0]:g}, the mean of COCO's: --sigmas gives your own"
+
+
+def _kind(
+    flags: Flags, protocol: Coco | Voc, found: DetectionTable, truth: Dataset, was_rotated: bool
+) -> Iterator[str]:
+    """Which kind of box was scored, wherever there is a choice."""
+    masks = () if protocol.shape or found.instance_masks is None else found.instance_masks
+    if truth.origin.rotated and flags.protocol is None:
+        yield "These are COCO's rules on the rotated boxes: --protocol dota gives DOTA's"
+    elif was_rotated and not truth.origin.rotated:
+        yield "The results are upright boxes, so they were scored against the upright boxes round the objects"
+    elif len(masks) and all(four_points(mask.get("polygons")) for mask in masks):
+        yield "warning: every result has four corners; --protocol coco-rotated or dota scores them as rotated boxes"
 
 
 def _coverage(found: DetectionTable, truth: Dataset) -> Iterator[str]:

@@ -25,7 +25,7 @@ class Flags:
     """Describe a data set, all that is wrong with it, and the objects that a grid or anchors would leave unmatched."""
 
     data: Positional[Path]
-    """A COCO file or folder, a VOC folder or a YOLO folder."""
+    """A COCO file or folder, or a VOC, YOLO or DOTA folder."""
     split: str | None = None
     """By default, every image."""
     images: Path | None = None
@@ -61,6 +61,8 @@ def main(arguments: Sequence[str], started: float) -> None:
 
 def _lines(facts: dict[str, Any], faults: list[Fault]) -> Iterator[str]:
     yield "{format}: {images:,} images and {objects:,} objects, at most {most_in_an_image:,} in one".format(**facts)
+    if facts["rotated"]:
+        yield "The boxes are rotated: the recipe yolov8-obb learns them, and the others the upright boxes round them"
     for kind in "masks", "keypoints":
         if count := facts[f"objects_with_{kind}"]:
             yield f"{count:,} objects have {kind}"

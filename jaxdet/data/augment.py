@@ -1,5 +1,6 @@
 """Augmentation on the device. Each `random_...` draws a `Transform` and applies it, and objects keep their slots."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -77,9 +78,34 @@ def random_scale_shift(
         scale: the zoom is uniform in 1 ± this.
         shift: the move along each axis is uniform in ± this share of the image.
         aspect: width / height is multiplied by up to 1 + this, or divided by as much.
-        min_visible: an object is masked out if less than this share of it stays in view. The others are clipped.
+        min_visible: an object is masked out if less than this share of it stays in view. Upright boxes are clipped.
     """
     transform = draw_scale_shift(key, _frames(images, truth), scale=scale, shift=shift, aspect=aspect)
+    return transform.images(images), transform.truth(truth, min_visible=min_visible)
+
+
+@compiled
+def draw_rotation(key: Keys, images: Frames, *, max_angle: Scalar = math.pi) -> Transform:
+    """What `random_rotate` does with the same arguments."""
+    return Transform(_size(images), angle=max_angle * _draws(key, images.shape[:-3], 1, images, least=-1)[..., 0])
+
+
+@compiled
+def random_rotate(
+    key: Keys, images: Images, truth: GroundTruth, *, max_angle: Scalar = math.pi, min_visible: Scalar = 0.25
+) -> tuple[Images, GroundTruth]:
+    """Turn each image about its centre, filling with zeros.
+
+    Rotated boxes turn with it. An upright box becomes the box round its turned corners, which fits less tightly.
+
+    Args:
+        key: one, or one for each image.
+        images: `[..., H, W, D]`, of any number type.
+        truth: in pixels.
+        max_angle: the turn is uniform in ± so many radians.
+        min_visible: an object is masked out if less than this share of its box stays in view.
+    """
+    transform = draw_rotation(key, _frames(images, truth), max_angle=max_angle)
     return transform.images(images), transform.truth(truth, min_visible=min_visible)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from jaxdet._arrays.record import Record
 from jaxdet.data.images import load_image
-from jaxdet.data.letterbox import fitted, per_corner, per_point, restored_detections
+from jaxdet.data.letterbox import fitted, per_point, resized, restored_detections
 from jaxdet.data.sample import BLANK, Sample, padded_truth, picture_of
 from jaxdet.metrics.rle import drawn
 from jaxdet.structures.detections import Detections
@@ -43,7 +43,8 @@ class Batch(Record):
     def restore(self, detections: Detections) -> Detections:
         """Detections made on `images`, in the pixels of the original files and cut at their edges, on the host.
 
-        Their `instance_masks` become `[B, K]` COCO run-length encodings, which `Accumulator` and `evaluate` take.
+        Rotated boxes are not cut. `instance_masks` become `[B, K]` COCO run-length encodings, which `Accumulator` and
+        `evaluate` take.
         """
         return restored_detections(jax.device_get(detections), self.scale, self.size, self.images.shape[1:3])
 
@@ -72,9 +73,11 @@ def loader(
             height, width, _ = (picture := pixels(index[row])).shape
             np.divide(picture, np.float32(255), out=images[row, :height, :width])
             scale[row] = np.divide((height, width), chosen[row].size)
-        truth = padded_truth(chosen, slots)
-        boxes, area = truth.boxes * per_corner(scale), truth.area * scale.prod(1, keepdims=True)
-        scaled = truth.replace(boxes=boxes.astype(np.float32), area=area.astype(np.float32))
+        truth = padded_truth(chosen, slots, rotated=samples[0].rotated is not None)
+        boxes, area = resized(truth.boxes, scale), truth.area * scale.prod(1, keepdims=True)
+        scaled = truth.replace(
+            boxes=jax.tree.map(lambda own: own.astype(np.float32), boxes), area=area.astype(np.float32)
+        )
         size = np.array([sample.size or image_size for sample in chosen]).reshape(-1, 2)
         batch = Batch(images, scaled, index >= 0, np.maximum(index, 0), scale, truth, size)
         batch = _with_keypoints(batch, chosen, keypoints) if keypoints else batch

@@ -85,7 +85,10 @@ class _File(msgspec.Struct):
 
 
 class Result(msgspec.Struct, gc=False, omit_defaults=True):
-    """One detection. The two names are no part of COCO's format, and let a result meet truth that has other ids."""
+    """One detection. The two names are no part of COCO's format, and let a result meet truth that has other ids.
+
+    Nor is `poly`, which holds a rotated box's corners as it does for Ultralytics.
+    """
 
     image_id: int | str
     score: float
@@ -95,6 +98,7 @@ class Result(msgspec.Struct, gc=False, omit_defaults=True):
     file_name: str | None = None
     segmentation: Any = None
     keypoints: Any = None
+    poly: Any = None
 
 
 class _ResultsFile(msgspec.Struct):
@@ -175,7 +179,7 @@ def parse_results(path: Path) -> tuple[list[Result], bool]:
     """A list of results; or those in a whole COCO file, with the names that it gives their ids, and then true."""
     file = _decode(path, list[Result] | _ResultsFile)
     for row, one in enumerate(file if isinstance(file, list) else file.annotations):
-        if one.bbox is None and not (one.segmentation or one.keypoints):
+        if one.bbox is None and not (one.segmentation or one.keypoints or one.poly):
             raise DataError(f"{path}: result {row + 1}: expected a `bbox`, a `segmentation` or `keypoints`")
     if isinstance(file, list):
         return file, False

@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from jaxdet._arrays.checks import check_at_least
 from jaxdet._extras import needs_extra
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.data.batches import Batch, loader
 from jaxdet.data.errors import DataError, Fault
 from jaxdet.data.faults import faults_of, picture_refusals
 from jaxdet.data.lists import samples_from, with_shapes
+from jaxdet.data.rotated import as_rotated, as_upright
 from jaxdet.data.sample import BLANK, COLUMNS, Sample, padded_truth
 from jaxdet.metrics.coco import Coco
 from jaxdet.metrics.keypoints import CocoKeypoints
@@ -39,12 +41,13 @@ class Origin:
     """What was found on the way to a data set.
 
     Attributes:
-        format: `COCO`, `VOC` or `YOLO`.
+        format: `COCO`, `VOC`, `YOLO` or `DOTA`.
         splits: all that are there, whichever was read.
         faults: those that belong to no one image, such as unused files.
         keypoint_shape: how many keypoints an object has, and how many numbers each is written with.
         mirrored_keypoints: what each becomes in a mirror, if the files say.
         frequencies: LVIS's, by class name.
+        rotated: whether the boxes are rotated ones.
     """
 
     format: str = ""
@@ -53,6 +56,7 @@ class Origin:
     keypoint_shape: tuple[int, int] | None = None
     mirrored_keypoints: tuple[int, ...] | None = None
     frequencies: Mapping[str, str] = field(default_factory=dict)
+    rotated: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,7 +79,7 @@ class Dataset:
     def from_lists(
         cls,
         pictures: Sequence[str | PathLike[str]],
-        boxes: Sequence[ArrayLike],
+        boxes: Sequence[ArrayLike | RotatedBoxes],
         labels: Sequence[Sequence[str] | ArrayLike],
         *,
         class_names: Sequence[str] | None = None,
@@ -89,7 +93,7 @@ class Dataset:
 
         Args:
             pictures: a file for each image.
-            boxes: `[m, 4]` for each image: `(x1, y1, x2, y2)` in the pixels of the upright picture.
+            boxes: `[m, 4]` for each image: `(x1, y1, x2, y2)` in the pixels of the upright picture. Or `RotatedBoxes`.
             labels: `[m]` for each image, as class names or as numbers from 0 up.
             class_names: by label. By default the names in `labels`, sorted, or else the numbers.
             crowd: `[m]` flags for each image, and so `difficult`.
@@ -103,7 +107,9 @@ class Dataset:
         names, samples, ids = samples_from(pictures, boxes, labels, class_names, crowd=crowd, difficult=difficult)
         samples, count = with_shapes(samples, instance_masks, keypoints)
         mirror = None if mirrored_keypoints is None else tuple(map(int, mirrored_keypoints))
-        return cls(names, samples, ids, Origin(keypoint_shape=(count, 3) if count else None, mirrored_keypoints=mirror))
+        rotated = any(sample.rotated is not None for sample in samples)
+        origin = Origin(keypoint_shape=(count, 3) if count else None, mirrored_keypoints=mirror, rotated=rotated)
+        return cls(names, samples, ids, origin)
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -130,7 +136,7 @@ class Dataset:
     @property
     def truth(self) -> GroundTruth:
         """Every image's objects, padded, in original pixels and float64: what `evaluate` takes."""
-        return padded_truth(self.samples, self._slots())
+        return padded_truth(self.samples, self._slots(), self.origin.rotated)
 
     @property
     def objects(self) -> ObjectTable:
@@ -138,7 +144,8 @@ class Dataset:
         self.check_sizes()
         columns = [np.concatenate([getattr(sample, name) for sample in (BLANK, *self.samples)]) for name in COLUMNS]
         image = np.repeat(np.arange(len(self)), [len(sample.labels) for sample in self.samples])
-        return ObjectTable(image, columns[0].astype(np.int64), *columns[1:])
+        rotated = np.concatenate([one.rotated for one in (BLANK, *self.samples)]) if self.origin.rotated else None
+        return ObjectTable(image, columns[0].astype(np.int64), *columns[1:], rotated=rotated)
 
     def objects_with(self, shape: Shape | None) -> ObjectTable:
         """`objects`, with their `"instance_masks"` or their `"keypoints"`."""
@@ -195,6 +202,14 @@ class Dataset:
         ids = dict(zip(self.class_names, self.category_ids or (), strict=False))
         category_ids = tuple(map(ids.__getitem__, classes)) if ids.keys() >= set(classes) else None
         return Dataset(tuple(classes), self.relabelled(relabel), category_ids, self.origin)
+
+    def with_boxes(self, *, rotated: bool) -> "Dataset":
+        """The same objects as rotated boxes, from their polygons of four points; or as the upright boxes round them."""
+        if rotated == self.origin.rotated:
+            return self
+        self.check_sizes()
+        samples = (as_rotated if rotated else as_upright)(self.samples)
+        return dataclasses.replace(self, samples=samples, origin=dataclasses.replace(self.origin, rotated=rotated))
 
     def relabelled(self, labels: ArrayLike) -> tuple[Sample, ...]:
         """The samples, with `labels[i]` for each label i."""

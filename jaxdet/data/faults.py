@@ -53,7 +53,8 @@ def label_faults(samples: Sequence[Sample]) -> Iterator[Fault]:
     limit = np.reshape([sample.size or (1, 1) for sample in samples], (-1, 2))[image, ::-1]
     slack = np.array([1 if sample.size else 0.01 for sample in samples])[image, None]
     outside = ((boxes[:, :2] < -slack) | ((boxes[:, 2:] > limit + slack) & (limit > 0))).any(1)
-    first = first_alike(np.c_[image, labels, boxes])
+    angles = [sample.rotated[:, 4] for sample in samples if sample.rotated is not None]
+    first = first_alike(np.c_[image, labels, boxes, np.concatenate(angles) if angles else np.zeros(len(boxes))])
     repeated = first != np.arange(len(first))
     for row in np.flatnonzero(outside | (area <= 0) | repeated):
         sample, start = samples[int(image[row])], starts[image[row]]

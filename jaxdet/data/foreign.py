@@ -28,7 +28,7 @@ _FORMATS = (
     _Format("json", rb'"_via_|"shape_attributes"', "the VGG Image Annotator's JSON", _EXPORT),
     _Format("json", rb'(?s)\A\[.*"annotations".*"coordinates"', "Create ML's JSON", _EXPORT),
     _Format("xml", rb"<annotations[\s>]", "CVAT's XML", _EXPORT),
-    _Format("txt", rb"(?m)^([-.\d]+ ){8}[A-Za-z]", "DOTA's text, of rotated boxes", _EXPORT),
+    _Format("txt", rb"(?m)^([-.\d]+ ){8}[A-Za-z]", "DOTA's labels of one image", "give its folder as the data set"),
     _Format(r"(tf)?records?(-[-\w]+)?|tfrec", b"", "a TFRecord file", _EXPORT),
     _Format("csv|tsv", b"", "a CSV table", _OWN),
     _Format("xlsx?|ods|parquet", b"", "a table", _OWN),

@@ -11,7 +11,7 @@ from jaxdet._arrays.numerics import count
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError, noting
 from jaxdet.data.faults import picture_refusals
-from jaxdet.data.letterbox import per_corner
+from jaxdet.data.letterbox import resized
 from jaxdet.matchers.assignment import Matcher
 from jaxdet.structures.candidates import Anchors, Candidates
 from jaxdet.structures.ragged import slots_for
@@ -37,6 +37,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "images": len(dataset),
         "images_with_no_label_file": sum(sample.source == sample.image for sample in dataset.samples),
         "objects": len(labels),
+        "rotated": dataset.origin.rotated,
         **_shape_counts(dataset),
         "classes": classes,
         "most_in_an_image": max((len(sample.labels) for sample in dataset.samples), default=0),
@@ -103,6 +104,6 @@ def unmatched_share(
         some = dataset.subset(range(start, min(start + _IMAGES_AT_ONCE, len(dataset))))
         zoom = np.divide(image_size, [sample.size or (1, 1) for sample in some.samples])
         zoom = zoom.min(1, keepdims=True).repeat(2, 1) if letterbox else zoom
-        truth = some.truth.replace(boxes=some.truth.boxes * per_corner(zoom))
+        truth = some.truth.replace(boxes=resized(some.truth.boxes, zoom))
         lost, objects = lost + int(unmatched(jax.tree.map(padded, truth))), objects + int(truth.countable.sum())
     return lost / objects if objects else math.nan

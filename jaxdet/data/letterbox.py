@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jaxdet._arrays.checks import check_at_least
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.data.images import pillow
 from jaxdet.metrics.rle import encoded
 from jaxdet.structures.detections import Detections
@@ -44,22 +45,22 @@ def letterbox(picture: ArrayLike, image_size: tuple[int, int]) -> NDArray[np.flo
     return frame
 
 
-def letterbox_boxes(boxes: ArrayLike, original_size: ArrayLike, image_size: tuple[int, int]) -> NDArray[np.float64]:
+def letterbox_boxes(boxes: ArrayLike | RotatedBoxes, original_size: ArrayLike, image_size: tuple[int, int]) -> Any:
     """Boxes in a picture's own pixels, where `letterbox` puts them.
 
     Args:
-        boxes: `[..., N, 4]`.
+        boxes: `[..., N, 4]`, or rotated.
         original_size: `[..., 2]`, each picture's own `(height, width)`.
         image_size: the frame's.
 
     >>> jaxdet.letterbox_boxes([[0, 0, 100, 50]], (100, 200), (20, 20))
     array([[ 0.,  0., 10.,  5.]])
     """
-    return _as_boxes(boxes) * per_corner(fitted(original_size, image_size) / np.asarray(original_size))
+    return resized(_as_boxes(boxes), fitted(original_size, image_size) / np.asarray(original_size))
 
 
-def unletterbox_boxes(boxes: ArrayLike, original_size: ArrayLike, image_size: tuple[int, int]) -> NDArray[np.float64]:
-    """The inverse of `letterbox_boxes`, with its arguments. What runs into the margin is cut at the picture's edge.
+def unletterbox_boxes(boxes: ArrayLike | RotatedBoxes, original_size: ArrayLike, image_size: tuple[int, int]) -> Any:
+    """The inverse of `letterbox_boxes`, with its arguments. Upright boxes are cut at the picture's edge.
 
     >>> jaxdet.unletterbox_boxes([[0, 0, 10, 15]], (100, 200), (20, 20))
     array([[  0.,   0., 100., 100.]])
@@ -80,8 +81,17 @@ def fitted(size: ArrayLike, image_size: tuple[int, int]) -> NDArray[np.int64]:
     return np.maximum(np.round(size * zoom), 1).astype(np.int64)
 
 
-def restored(boxes: ArrayLike, scale: ArrayLike, size: ArrayLike | None) -> NDArray[np.float64]:
-    """Boxes as they were before their pictures were scaled, and inside them if their `size` is known."""
+def resized(boxes: Any, scale: ArrayLike) -> Any:
+    """`[..., N, 4]` or rotated boxes, after their pictures' `[..., 2]` heights and widths are multiplied so."""
+    if isinstance(boxes, RotatedBoxes):
+        return boxes.mapped(per_corner(scale)[..., :2, None] * np.eye(2), np.zeros(2))  # type: ignore[arg-type]
+    return boxes * per_corner(scale)
+
+
+def restored(boxes: Any, scale: ArrayLike, size: ArrayLike | None) -> Any:
+    """Boxes as they were before their pictures were scaled. Upright ones are inside them, if their `size` is known."""
+    if isinstance(boxes, RotatedBoxes):
+        return resized(boxes, 1 / np.asarray(scale))
     boxes = np.asarray(boxes) / per_corner(scale)
     return boxes if size is None else boxes.clip(0, per_corner(size))
 
@@ -114,7 +124,9 @@ def per_corner(pairs: ArrayLike) -> NDArray:
     return np.asarray(pairs, np.float64)[..., None, [1, 0, 1, 0]]
 
 
-def _as_boxes(boxes: ArrayLike) -> NDArray[np.float64]:
+def _as_boxes(boxes: ArrayLike | RotatedBoxes) -> Any:
+    if isinstance(boxes, RotatedBoxes):
+        return RotatedBoxes(np.asarray(boxes.array, np.float64))  # type: ignore[arg-type]
     array = np.asarray(boxes, np.float64)
     array = array.reshape(0, 4) if array.shape == (0,) else array
     if array.ndim < 2 or array.shape[-1] != 4:

@@ -1,5 +1,6 @@
 """Samples from a caller's own lists."""
 
+import itertools
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -12,13 +13,13 @@ from jaxdet.data.images import image_size
 from jaxdet.data.sample import Sample
 from jaxdet.data.shapes import Shapes
 from jaxdet.metrics.rle import encoded
-from jaxdet.metrics.tables import MAX_CLASSES
+from jaxdet.metrics.tables import MAX_CLASSES, box_columns
 from jaxdet.structures.ragged import as_booleans, box_rows, check_length, column_rows, keypoint_rows
 
 
 def samples_from(
     pictures: Sequence[str | PathLike[str]],
-    boxes: Sequence[ArrayLike],
+    boxes: Sequence[Any],
     labels: Sequence[Any],
     class_names: Sequence[str] | None,
     **flags: Sequence[ArrayLike] | None,
@@ -36,10 +37,13 @@ def samples_from(
     used = 1 + max((int(own.max(initial=-1)) for own in columns["labels"]), default=-1)
     if used > (classes := MAX_CLASSES if class_names is None else len(class_names)):
         raise ValueError(f"labels: expected 0..{classes - 1:,}, got {used - 1}")
-    samples = tuple(
-        Sample.of(path.stem, path, path, image_size(path), row, **{name: own[place] for name, own in columns.items()})
-        for place, (path, row) in enumerate(zip(paths, rows, strict=True))
-    )
+
+    def sample(place: int, path: Path) -> Sample:
+        own, geometry = {name: own[place] for name, own in columns.items()}, box_columns(rows[place].astype(np.float64))
+        upright = Sample.of(path.stem, path, path, image_size(path), geometry["boxes"], **own)
+        return upright.with_rotated(geometry["rotated"]) if "rotated" in geometry else upright
+
+    samples = tuple(itertools.starmap(sample, enumerate(paths)))
     names = tuple(map(str, range(used) if class_names is None else class_names))
     return names, samples, None if named else tuple(range(len(names)))
 

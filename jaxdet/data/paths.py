@@ -8,7 +8,7 @@ from jaxdet.data.images import has_picture_suffix
 Parts = tuple[str, ...]
 
 PICTURE_FOLDERS = "jpegimages", "images", "image", "imgs", "img", "data"
-LABEL_FOLDERS = "annotations", "annotation", "annots", "anns", "labels", "xmls", "xml"
+LABEL_FOLDERS = "annotations", "annotation", "annots", "anns", "labels", "xmls", "xml", "labeltxt", "annfiles"
 _SIDES = frozenset(PICTURE_FOLDERS + LABEL_FOLDERS)
 
 

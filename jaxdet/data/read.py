@@ -20,8 +20,9 @@ def read_dataset(
     classes: Sequence[str] | None = None,
     image_sizes: Mapping[str, tuple[int, int]] | None = None,
     images: str | PathLike[str] | None = None,
+    rotated: bool | None = None,
 ) -> Dataset:
-    """Read COCO, VOC or YOLO labels. docs/data.md describes the layouts. `faults` names whatever was not used.
+    """Read COCO, VOC, YOLO or DOTA labels. docs/data.md describes the layouts. `faults` names what was not used.
 
     Args:
         path: a folder, a COCO JSON file, or a YOLO `data.yaml` or names file.
@@ -29,6 +30,8 @@ def read_dataset(
         classes: the names, in label order. By default, the order of their ids or, for VOC, sorted.
         image_sizes: name → `(height, width)`, for YOLO labels whose pictures are absent.
         images: the folder of the pictures, if they are not near the labels.
+        rotated: whether to give `RotatedBoxes`. By default only DOTA's are, since YOLO's rows of four corners and
+            COCO's polygons of four points may as well be masks. False gives the upright boxes round them.
 
     Raises:
         DataError: naming the file and the place that cannot be read.
@@ -37,6 +40,7 @@ def read_dataset(
     raise_first(refusals)
     if image_sizes:
         dataset = dataclasses.replace(dataset, samples=tuple(_sized(one, image_sizes) for one in dataset.samples))
+    dataset = dataset if rotated is None else dataset.with_boxes(rotated=rotated)
     return dataset if classes is None else dataset.with_classes(classes)
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.descriptions import Description
 from jaxdet.data.errors import DataError, Fault, each_row
@@ -24,11 +25,12 @@ from jaxdet.data.joining.images import ImageJoin, ImagesBy
 from jaxdet.data.joining.keys import Keys
 from jaxdet.data.letterbox import per_corner
 from jaxdet.data.result_shapes import with_shapes
+from jaxdet.data.rotated import four_corners, rectangles, round_points
 from jaxdet.data.shapes import Shapes
 from jaxdet.data.voc import devkit_class, parse_devkit
 from jaxdet.data.yolo import keypoints_of, parse_rows, polygon_of
 from jaxdet.metrics.rle import written
-from jaxdet.metrics.tables import DetectionTable, areas, detection_table, shapes_of
+from jaxdet.metrics.tables import DetectionTable, areas, box_columns, detection_table, shapes_of
 from jaxdet.structures.detections import Detections
 
 
@@ -36,6 +38,7 @@ class _Results(NamedTuple):
     """As parsed. `area` is `None` unless the file gives sides, and `by_name` is for files whose ids are their own.
 
     `boxes` is NaN where a result has none. `shapes` gives the masks and keypoints, from each result's image's size.
+    `corners` is for files that give rotated boxes outright.
     """
 
     images: Keys
@@ -45,6 +48,7 @@ class _Results(NamedTuple):
     area: NDArray[np.float64] | None = None
     by_name: bool = False
     shapes: Callable[[NDArray], Shapes] | None = None
+    corners: NDArray[np.float64] | None = None
 
 
 def read_detections(
@@ -55,13 +59,14 @@ def read_detections(
     images_by: ImagesBy | None = None,
     classes_by: ClassesBy | None = None,
 ) -> DetectionTable:
-    """Read COCO results, the VOC devkit's result files, or a folder of YOLO predictions, for `evaluate`.
+    """Read COCO results, the VOC devkit's or DOTA's result files, or a folder of YOLO predictions, for `evaluate`.
 
     A file of results in the folder that goes unused is named in a warning.
 
     Args:
-        path: a JSON file; a folder of `comp4_det_test_CLASS.txt` files, or one; or a folder of `IMAGE.txt` files.
-        dataset: the truth.
+        path: a JSON file; a folder of `comp4_det_test_CLASS.txt` or `Task1_CLASS.txt` files, or one; or a folder of
+            `IMAGE.txt` files.
+        dataset: the truth. If its boxes are rotated, the results' polygons of four points are taken as such too.
         classes: the names of the results' class numbers. By default those of a names file among YOLO predictions, or
             of the truth if it is YOLO's too.
         images_by: `"id"` or `"name"`, the key to trust where a result's disagree.
@@ -111,16 +116,39 @@ def read_results(
     names = description.names if description else None
     label = ClassJoin(dataset, results.classes, classes_by, image, names, writer).labels()
     table = DetectionTable(image, label, boxes, areas(boxes) if results.area is None else results.area, results.score)
-    if results.shapes:
-        sizes = np.reshape([sample.size for sample in dataset.samples], (-1, 2))[image]
-        try:
-            table = with_shapes(table, results.shapes(sizes), sizes, results.images.where)
-        except DataError as error:
-            if np.isnan(table.box_area).any():
-                raise
-            table = dataclasses.replace(table, refusal=str(error))
+    if results.shapes or results.corners is not None:
+        table = _outlined(table, results, dataset)
     survey.use(sample.source for sample in dataset.samples if survey.is_folder)
     return table, survey.unused(pictures=False)
+
+
+def _outlined(table: DetectionTable, results: _Results, dataset: Dataset) -> DetectionTable:
+    """With the results' rotated boxes, masks and keypoints."""
+    corners, where = results.corners, results.images.where
+    sizes = np.reshape([sample.size for sample in dataset.samples], (-1, 2))[table.image]
+    shapes = results.shapes
+    if corners is None and shapes and dataset.origin.rotated and any(polygons := shapes(sizes).segmentations):
+        corners, shapes = four_corners(polygons, table.boxes, where), None
+    if corners is not None:
+        table = dataclasses.replace(table, **box_columns(rectangles(corners)))
+    try:
+        return with_shapes(table, shapes(sizes), sizes, where) if shapes else table
+    except DataError as error:
+        if np.isnan(table.box_area).any():
+            raise
+        return dataclasses.replace(table, refusal=str(error))
+
+
+def results_table(detections: Detections | DetectionTable, dataset: Dataset) -> DetectionTable:
+    """What is to be written, checked against its data set."""
+    if isinstance(detections, Detections):
+        if np.shape(detections.mask)[:-1] != (len(dataset),):
+            raise ValueError(f"detections: expected shape [{len(dataset)}, K], got {np.shape(detections.mask)}")
+        sizes = {image: sample.size for image, sample in enumerate(dataset.samples)}
+        detections = detection_table(detections, (len(dataset),), shapes_of(detections), sizes)
+    if detections.label.max(initial=-1) >= len(dataset.class_names):
+        raise ValueError(f"detections.labels: expected 0..{len(dataset.class_names) - 1}, got {detections.label.max()}")
+    return detections
 
 
 def write_coco_results(path: str | PathLike[str], detections: Detections | DetectionTable, dataset: Dataset) -> None:
@@ -129,18 +157,13 @@ def write_coco_results(path: str | PathLike[str], detections: Detections | Detec
     Args:
         path: a file that does not exist yet.
         detections: `[images, K]` in the data set's order and the images' own pixels, or what `read_detections` gives.
-            Any masks are written as run-length encodings at their pictures' sizes, and any keypoints too.
+            Any masks are written as run-length encodings at their pictures' sizes, and any keypoints too. A rotated
+            box is written as its corners, in `poly`, and as the `bbox` round them.
         dataset: gives the ids and names.
     """
     from jaxdet.data.coco import Box, Result, encode
 
-    if isinstance(detections, Detections):
-        if np.shape(detections.mask)[:-1] != (len(dataset),):
-            raise ValueError(f"detections: expected shape [{len(dataset)}, K], got {np.shape(detections.mask)}")
-        sizes = {image: sample.size for image, sample in enumerate(dataset.samples)}
-        detections = detection_table(detections, (len(dataset),), shapes_of(detections), sizes)
-    if detections.label.max(initial=-1) >= len(dataset.class_names):
-        raise ValueError(f"detections.labels: expected 0..{len(dataset.class_names) - 1}, got {detections.label.max()}")
+    detections = results_table(detections, dataset)
     images, categories = _image_keys(dataset), dataset.category_ids
     boxes = np.c_[detections.boxes[:, :2], np.diff(detections.boxes.reshape(-1, 2, 2), axis=1)[:, 0]]
     rows = zip(
@@ -156,6 +179,9 @@ def write_coco_results(path: str | PathLike[str], detections: Detections | Detec
         result.segmentation = written(mask)
     for result, points in zip(results, () if detections.keypoints is None else detections.keypoints, strict=False):
         result.keypoints = points.ravel().tolist()
+    if detections.rotated is not None:
+        for result, corners in zip(results, RotatedBoxes(detections.rotated).corners, strict=True):  # type: ignore[arg-type]
+            result.poly = corners.ravel().tolist()
     with Path(path).open("xb") as file:
         file.write(encode(results))
 
@@ -196,7 +222,8 @@ def _coco(path: Path) -> _Results:
         return Shapes([one.segmentation for one in results], keypoints)
 
     has_shapes = any(one.segmentation or one.keypoints for one in results)
-    return _Results(images, classes, boxes, score, area, by_name, shapes if has_shapes else None)
+    corners = four_corners([one.poly for one in results], boxes, where) if any(one.poly for one in results) else None
+    return _Results(images, classes, boxes, score, area, by_name, shapes if has_shapes else None, corners)
 
 
 def _devkit(files: list[Path]) -> _Results:
@@ -209,9 +236,14 @@ def _devkit(files: list[Path]) -> _Results:
             if (first := firsts.setdefault((name, image), file)) != file:
                 raise DataError(f"{first} and {file} both have results for image {image!r}; give those of one run")
     classes = [name for name, own in zip(names, lines, strict=True) for _ in own]
-    table = np.concatenate(numbers).reshape(-1, 5)
+    widths = {len(own) // len(rows): file for file, own, rows in zip(files, numbers, lines, strict=True) if rows}
+    if len(widths) > 1:
+        raise DataError(f"{widths[9]} has rotated boxes, and {widths[5]} upright ones; give the files of one kind")
+    table = np.concatenate(numbers).reshape(-1, max(widths, default=5))
+    corners = table[:, 1:].reshape(-1, 4, 2) if 9 in widths else None
     image_keys = Keys.of([image for own in images for image in own], None, where)
-    return _Results(image_keys, Keys.of([None] * len(classes), classes, where), table[:, 1:], table[:, 0])
+    boxes = table[:, 1:] if corners is None else round_points(corners)
+    return _Results(image_keys, Keys.of([None] * len(classes), classes, where), boxes, table[:, 0], corners=corners)
 
 
 def _yolo(files: list[Path], survey: Survey, keypoint_shape: tuple[int, int] | None) -> _Results:

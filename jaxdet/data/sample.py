@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.data.errors import DataError, reading
 from jaxdet.data.images import image_size as size_of_file
 from jaxdet.data.shapes import Shapes, check_mask, mask_of
@@ -30,6 +31,7 @@ class Sample(NamedTuple):
         file_name: its path in a COCO file.
         shapes: its masks and keypoints if it may have any, or a function from `size` that reads them.
         federated: for LVIS, the names of the classes that it lacks, and of those that it is not wholly labelled for.
+        rotated: `[m, 5]`, in a data set of rotated boxes. `boxes` then has the upright ones round the objects.
     """
 
     name: str
@@ -46,6 +48,7 @@ class Sample(NamedTuple):
     file_name: str = ""
     shapes: Shapes | Callable[[Any], Shapes] | None = None
     federated: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    rotated: NDArray[np.float64] | None = None
 
     @classmethod
     def of(
@@ -64,6 +67,11 @@ class Sample(NamedTuple):
         crowd, difficult, area = no | np.array(crowd, bool), no | np.array(difficult, bool), areas(boxes)
         return cls(name, source, image, size, boxes, np.array(labels, np.int32), area, crowd, difficult, area)
 
+    def with_rotated(self, boxes: NDArray[np.float64]) -> "Sample":
+        """With these `[m, 5]` rotated boxes, and their areas."""
+        area = boxes[:, 2] * boxes[:, 3]
+        return self._replace(rotated=boxes, box_area=area, area=area)
+
     def read_shapes(self) -> Shapes:
         """Each object's mask and keypoints as they are written, or `None`s."""
         absent = [None] * len(self.labels)
@@ -76,7 +84,7 @@ class Sample(NamedTuple):
         """`[m]`, encoded and checked. Every object must have one."""
         masks = column(mask_of(own, self.size) for own in self.read_shapes().segmentations)
         for place, mask in enumerate(masks):
-            with reading(self._object(place)):
+            with reading(self.object_at(place)):
                 if mask is None:
                     raise ValueError("has a box but no mask")
                 check_mask(mask, self.size)
@@ -87,26 +95,29 @@ class Sample(NamedTuple):
         keypoints = np.zeros((len(self.labels), count, 3))
         for place, own in enumerate(self.read_shapes().keypoints):
             if own is not None and len(own) > count:
-                raise DataError(f"{self._object(place)}: has {len(own)} keypoints, where its class names {count}")
+                raise DataError(f"{self.object_at(place)}: has {len(own)} keypoints, where its class names {count}")
             if own is not None:
                 keypoints[place, : len(own)] = own
         return keypoints
 
-    def _object(self, place: int) -> str:
+    def object_at(self, place: int) -> str:
+        """Where an object is written, for a message."""
         return f"{self.source}: {'' if self.id is None else f'image {self.id}, '}object {place + 1}"
 
 
 COLUMNS = "labels", "boxes", "box_area", "crowd", "difficult", "area"
-BLANK = Sample.of("", Path(), None, None)
+BLANK = Sample.of("", Path(), None, None).with_rotated(np.zeros((0, 5)))
 
 
-def padded_truth(samples: Sequence[Sample], slots: int) -> Any:
+def padded_truth(samples: Sequence[Sample], slots: int, rotated: bool) -> Any:
     """The samples' objects as one `GroundTruth` of NumPy arrays."""
     columns: dict[str, Any] = {
         name: pad_rows([getattr(sample, name) for sample in samples], slots, getattr(BLANK, name))
         for name in COLUMNS
         if name != "box_area"
     }
+    if rotated:
+        columns["boxes"] = RotatedBoxes(pad_rows([sample.rotated for sample in samples], slots, BLANK.rotated))  # type: ignore[arg-type,misc]
     columns["mask"] = np.arange(slots) < np.array([len(sample.labels) for sample in samples], int)[:, None]
     return GroundTruth(**columns)
 

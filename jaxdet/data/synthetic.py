@@ -1,6 +1,7 @@
 """Scenes of simple shapes, drawn on the device."""
 
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,8 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import indices, masked
 from jaxdet._arrays.random import Keys, image_keys, typed
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.geometry import box_area, centres, corners
+from jaxdet.boxes.geometry import along_own_axes, box_area, centres
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.structures.truth import GroundTruth
 
 
@@ -50,7 +52,13 @@ class SyntheticScenes(Record):
 
     @compiled
     def __call__(
-        self, key: Keys, batch_size: int | None = None, *, instance_masks: bool = False, keypoints: bool = False
+        self,
+        key: Keys,
+        batch_size: int | None = None,
+        *,
+        instance_masks: bool = False,
+        keypoints: bool = False,
+        rotated: bool = False,
     ) -> tuple[Float[Array, "*batch H W 3"], GroundTruth]:
         """Images in 0..1 and their truth in pixels: `batch_size` of them from one key, or else one for each key.
 
@@ -59,33 +67,36 @@ class SyntheticScenes(Record):
             batch_size: how many to draw from one key.
             instance_masks: give the part of each shape that shows, at the image's size.
             keypoints: give each shape's top, left, right and bottom. One that another shape hides has visibility 1.
+            rotated: turn each shape by any angle, and give `RotatedBoxes`.
         """
         keys = _keys(key, batch_size)
-        truth = self.boxes(keys)
+        truth = self.boxes(keys, rotated=rotated)
         shapes = {"instance_masks": (instance_masks, self._visible), "keypoints": (keypoints, _keypoints)}
         asked = {name: per_image(find, keys.ndim, truth) for name, (wanted, find) in shapes.items() if wanted}
         return per_image(self._paint, keys.ndim, keys, truth), truth.replace(**asked)
 
     @compiled
-    def boxes(self, key: Keys, batch_size: int | None = None) -> GroundTruth:
+    def boxes(self, key: Keys, batch_size: int | None = None, *, rotated: bool = False) -> GroundTruth:
         """The truth that the same key gives, with no image."""
         check_at_least(1, image_size=self.image_size)
         check_at_least(0, min_objects=self.min_objects)
         check_at_least(self.min_objects, max_objects=self.max_objects)
         keys = _keys(key, batch_size)
-        return per_image(self._place, keys.ndim, keys)
+        return per_image(partial(self._place, rotated), keys.ndim, keys)
 
-    def _place(self, key: Array) -> GroundTruth:
+    def _place(self, rotated: bool, key: Array) -> GroundTruth:
         draws = jax.random.uniform(jax.random.fold_in(key, 0), (1 + self.max_objects, 5), jnp.float32)
         scene, (size, aspect, kind, _, _), place = draws[0], draws[1:].T, draws[1:, 3:]
         size = min(self.image_size) * _log_uniform(size, self.min_size, self.max_size)
         stretch = jnp.sqrt(_log_uniform(aspect, self.min_aspect, self.max_aspect))
         whole = jnp.array([self.image_size[::-1]], jnp.float32)
         sides = jnp.minimum(jnp.stack([size * stretch, size / stretch], -1), whole)
-        corner = (place + jnp.float32(self.crowding) * (scene[None, 3:] - place)) * (whole - sides)
+        place += jnp.float32(self.crowding) * (scene[None, 3:] - place)
+        corner = place * (whole - sides)
+        boxes = _turned(key, sides, place, whole) if rotated else jnp.concatenate([corner, corner + sides], -1)
         count = self.min_objects + (scene[0] * (self.max_objects - self.min_objects + 1)).astype(jnp.int32)
         labels, mask = (kind * len(self.class_names)).astype(jnp.int32), indices(self.max_objects) < count
-        return GroundTruth(jnp.concatenate([corner, corner + sides], -1), labels, mask).keep(mask)
+        return GroundTruth(boxes, labels, mask).keep(mask)
 
     def _paint(self, key: Array, truth: GroundTruth) -> Float[Array, "H W 3"]:
         draws = jax.random.uniform(jax.random.fold_in(key, 1), (1 + self.max_objects, 3), jnp.float32)
@@ -123,15 +134,25 @@ def _keys(key: Keys, batch_size: int | None) -> Array:
     return typed(key) if batch_size is None else image_keys(key, (batch_size,))
 
 
+def _turned(key: Array, sides: Array, place: Array, whole: Array) -> RotatedBoxes:
+    """Boxes at any angle, shrunk if they would not fit, at that `place` from 0 to 1 among those inside the image."""
+    angle = jax.random.uniform(jax.random.fold_in(key, 3), (len(sides),), jnp.float32, -jnp.pi, jnp.pi)
+    room = 2 * RotatedBoxes.of(0 * angle, 0 * angle, *sides.T, angle).enclosing[:, 2:]
+    zoom = jnp.minimum((whole / room).min(1, keepdims=True), 1)
+    return RotatedBoxes.of(*(zoom * room / 2 + place * (whole - zoom * room)).T, *(zoom * sides).T, angle)
+
+
 def _log_uniform(draw: Array, low: float, high: float) -> Array:
     return jnp.float32(low) * jnp.float32(high / low) ** draw
 
 
 def _keypoints(truth: GroundTruth) -> Float[Array, "M 4 3"]:
     """A triangle's left and right are the ends of its base."""
-    (x1, y1, x2, y2), (x, y), slot = corners(truth.boxes), centres(truth.boxes), indices(len(truth.mask))[:, None]
+    box, x, y = along_own_axes(truth.boxes, *centres(truth.boxes))
+    (x1, y1, x2, y2), slot = box, indices(len(truth.mask))[:, None]
     widest = jnp.where(truth.labels == 2, y2, y)
     x, y = jnp.stack([x, x1, x2, x], 1), jnp.stack([y1, widest, widest, y2], 1)
+    x, y = truth.boxes[:, None].frame.placed(x, y) if isinstance(truth.boxes, RotatedBoxes) else (x, y)
     top, areas = _on_top(truth, x, y), box_area(truth.boxes)
     hidden = (top >= 0) & (top != slot) & (take(areas, top) <= areas[:, None])
     return masked(jnp.stack([x, y, 2 - hidden.astype(x.dtype)], -1), truth.mask)
@@ -146,8 +167,9 @@ def _on_top(truth: GroundTruth, x: Array, y: Array) -> Int[Array, "a b"]:
     )
 
 
-def _covers(box: Float[Array, "4"], label: Int[Array, ""], x: Array, y: Array) -> Bool[Array, "a b"]:
+def _covers(box: Any, label: Int[Array, ""], x: Array, y: Array) -> Bool[Array, "a b"]:
     """Which points lie in the shape."""
+    box, x, y = along_own_axes(box, x, y)
     x, y = (2 * x - box[0] - box[2]) / (box[2] - box[0]), (2 * y - box[1] - box[3]) / (box[3] - box[1])
     in_shape = (label == 0) | jnp.where(label == 1, x**2 + y**2 <= 1, 2 * abs(x) <= y + 1)
     return in_shape & (abs(x) <= 1) & (abs(y) <= 1)

@@ -11,7 +11,8 @@ from jaxdet.data.files import MAX_LARGE_FILE, checked, lines_of, number
 from jaxdet.data.foreign import refuse_foreign
 
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
-_DEVKIT_NAME = re.compile(r"(?:.*_)?det_[^_]+_(.+)")
+_DEVKIT_NAME = re.compile(r"(?:(?:.*_)?det_[^_]+|[Tt]ask[12])_(.+)")
+_ROTATED_ROW = re.compile(r".*\S(\s+[-+.\d][-+.\deE]*){9}")
 
 
 class Object(NamedTuple):
@@ -54,19 +55,21 @@ def parse_voc(path: Path) -> Annotation:
 
 
 def devkit_class(path: Path) -> str:
-    """The class that a devkit file is named for: `comp4_det_test_CLASS.txt`, or just `CLASS.txt`."""
+    """The class that a file is named for: `comp4_det_test_CLASS.txt`, DOTA's `Task1_CLASS.txt`, or `CLASS.txt`."""
     return match[1] if (match := _DEVKIT_NAME.fullmatch(path.stem)) else path.stem
 
 
 def parse_devkit(path: Path) -> tuple[list[int], list[str], list[float]]:
-    """The rows' line numbers and images, and five numbers for each: its score and corners."""
+    """The rows' line numbers and images, and each one's score and corners: two of them or, as DOTA has, four."""
     lines, images = lines_of(path, MAX_LARGE_FILE), []
     numbers: list[float] = []
+    is_rotated = bool(lines and _ROTATED_ROW.fullmatch(lines[0][1]))
+    count, corners = (9, "and x and y of four corners") if is_rotated else (5, "x1, y1, x2 and y2")
     for line_number, line in lines:
         try:
-            image, *fields = line.rsplit(maxsplit=5)
-            if len(fields) != 5:
-                raise ValueError(f"expected image, score, x1, y1, x2 and y2, with spaces between; got {line[:200]!r}")
+            image, *fields = line.rsplit(maxsplit=count)
+            if len(fields) != count:
+                raise ValueError(f"expected image, score, {corners}, with spaces between; got {line[:200]!r}")
             images.append(image)
             numbers += map(number, fields)
         except ValueError as error:

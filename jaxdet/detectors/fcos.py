@@ -16,6 +16,8 @@ from jaxdet import (
     LazyScores,
     Loss,
     Matcher,
+    RotatedBoxes,
+    RotatedDistanceCoder,
     Target,
     Term,
     compiled,
@@ -26,11 +28,11 @@ from jaxdet import (
 )
 from jaxdet.typing import (
     AnyAnchors,
-    Boxes,
+    AnyBoxes,
+    AnyDeltas,
     CandidateMask,
     ClassWeights,
     Column,
-    Deltas,
     ImageWeights,
     Logits,
     Overlap,
@@ -42,7 +44,7 @@ from jaxdet.typing import (
 @compiled
 def fcos_loss(
     logits: Logits,
-    distances: Deltas,
+    distances: AnyDeltas,
     centerness: Column,
     anchors: AnyAnchors,
     truth: GroundTruth,
@@ -67,8 +69,8 @@ def fcos_loss(
         anchors: from `point_anchors`.
         truth: the objects.
         matcher: any. Its `quality` is the class target.
-        coder: what `distances` mean.
-        overlap: any of the IoU family.
+        coder: what `distances` mean. Rotated truth needs `RotatedDistanceCoder`, which takes an angle after the four.
+        overlap: any of the IoU family, or a Gaussian overlap.
         alpha: the focal loss's weight for objects; background has `1 − alpha`.
         gamma: its exponent.
         box_weight: the paper's λ.
@@ -79,6 +81,8 @@ def fcos_loss(
         image_weights: `[...]`. An image of weight k counts as k copies.
     """
     boxes, scores = coder.decode(distances, anchors), LazyScores(jax.nn.sigmoid, logits)
+    if isinstance(truth.boxes, RotatedBoxes) and not isinstance(boxes, RotatedBoxes):
+        raise ValueError("coder: expected one that gives rotated boxes, as the truth has, got one of upright boxes")
     candidates = Candidates(anchors=anchors, boxes=boxes, scores=scores, mask=mask)
     matched = supervise(matcher, candidates, truth, class_weights=class_weights, image_weights=image_weights)
 
@@ -99,8 +103,8 @@ def fcos_loss(
 
 @compiled
 def fcos_decode(
-    logits: Scores, distances: Deltas, centerness: Column, anchors: AnyAnchors, *, coder: Coder = DistanceCoder()
-) -> tuple[Boxes, Scores]:
+    logits: Scores, distances: AnyDeltas, centerness: Column, anchors: AnyAnchors, *, coder: Coder = DistanceCoder()
+) -> tuple[AnyBoxes, Scores]:
     """Boxes, and scores of √(class × centre-ness), ready for `postprocess`."""
     centerness = centerness if centerness.ndim == logits.ndim else centerness[..., None]
     return coder.decode(distances, anchors), jnp.exp(-(sigmoid_loss(logits, 1) + sigmoid_loss(centerness, 1)) / 2)
@@ -108,6 +112,7 @@ def fcos_decode(
 
 def _centerness(target: Target) -> Array:
     """c* = √(min(l, r) / max(l, r) × min(t, b) / max(t, b))."""
-    before, after = jnp.split(stop_gradient(jnp.maximum(DistanceCoder().encode(target.box, target.anchor), 0)), 2)
+    coder = RotatedDistanceCoder() if isinstance(target.box, RotatedBoxes) else DistanceCoder()
+    before, after = jnp.split(stop_gradient(jnp.maximum(coder.encode(target.box, target.anchor)[:4], 0)), 2)
     nearer, farther = jnp.minimum(before, after), jnp.maximum(before, after)
     return jnp.sqrt((nearer / jnp.where(farther > 0, farther, 1)).prod())

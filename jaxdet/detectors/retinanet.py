@@ -23,13 +23,23 @@ from jaxdet import (
     smooth_l1_loss,
     supervise,
 )
-from jaxdet.typing import AnyAnchors, Boxes, CandidateMask, ClassWeights, Deltas, ImageWeights, Logits, Scalar, Scores
+from jaxdet.typing import (
+    AnyAnchors,
+    AnyBoxes,
+    AnyDeltas,
+    CandidateMask,
+    ClassWeights,
+    ImageWeights,
+    Logits,
+    Scalar,
+    Scores,
+)
 
 
 @compiled
 def retinanet_loss(
     logits: Logits,
-    deltas: Deltas,
+    deltas: AnyDeltas,
     anchors: AnyAnchors,
     truth: GroundTruth,
     *,
@@ -48,11 +58,11 @@ def retinanet_loss(
 
     Args:
         logits: `[..., N, C]`, for sigmoids.
-        deltas: `[..., N, 4]`.
+        deltas: `[..., N, 4]`, or `[..., N, 5]` for `RotatedDeltaCoder`.
         anchors: such as those of `pyramid_anchors`.
         truth: the objects.
         matcher: any. Its `quality` is the class target, and what it ignores is in neither term.
-        coder: what `deltas` mean.
+        coder: what `deltas` mean. Rotated truth needs a rotated coder.
         alpha: the focal loss's weight for objects; background has `1 − alpha`.
         gamma: its exponent.
         beta: where smooth L1 turns from square to linear. torchvision's is 0.
@@ -79,7 +89,7 @@ def retinanet_loss(
 
 @compiled
 def retinanet_decode(
-    logits: Scores, deltas: Deltas, anchors: AnyAnchors, *, coder: Coder = DeltaCoder()
-) -> tuple[Boxes, Scores]:
+    logits: Scores, deltas: AnyDeltas, anchors: AnyAnchors, *, coder: Coder = DeltaCoder()
+) -> tuple[AnyBoxes, Scores]:
     """Boxes and class probabilities, ready for `postprocess`."""
     return coder.decode(deltas, anchors), jax.nn.sigmoid(logits)

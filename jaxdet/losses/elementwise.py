@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Real
 from jaxdet._arrays.annotations import Scalar, Secondary
 from jaxdet._arrays.compiled import compiled
 from jaxdet._cpu.series import log1p_of_fraction
+from jaxdet.boxes.geometry import AnyBox
 from jaxdet.boxes.overlap import Overlap, iou
 
 Values = Float[Array, " *#batch"]
@@ -26,8 +27,8 @@ def smooth_l1_loss(predictions: Values, targets: Targets, *, beta: Scalar = 1.0)
 
 
 @compiled
-def iou_loss(boxes: Float[Array, "*#batch 4"], targets: Float[Array, "*#batch 4"], *, overlap: Overlap = iou) -> Values:
-    """`1 − overlap(boxes, targets)`, for `iou`, `giou`, `diou`, `ciou` or a function of your own."""
+def iou_loss(boxes: AnyBox, targets: AnyBox, *, overlap: Overlap = iou) -> Values:
+    """`1 − overlap(boxes, targets)`, for any of the IoU family, a Gaussian overlap, or a function of your own."""
     return 1 - overlap(boxes, targets)
 
 

@@ -22,6 +22,7 @@ from jaxdet.structures.candidates import Candidates
 from jaxdet.structures.detections import Selection
 from jaxdet.structures.indexing import ByImage, rows_at
 from jaxdet.structures.truth import GroundTruth
+from jaxdet.typing import AnyBoxes
 
 
 class Coverage(Record, ByImage):
@@ -151,7 +152,7 @@ class Assignment(Record, ByImage):
         return over_objects("add", self.positive.astype(jnp.int32), self, truth)
 
     @compiled
-    def coverage(self, boxes: Float[Array, "*#batch N 4"], truth: GroundTruth) -> Coverage:
+    def coverage(self, boxes: AnyBoxes, truth: GroundTruth) -> Coverage:
         """Each object's positives, their summed quality and their best IoU. No gradient passes.
 
         Args:

@@ -12,7 +12,7 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import masked, safe_divide
 from jaxdet._arrays.ranking import ranking_key, top_k
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.geometry import centres, from_centres, holds, sides
+from jaxdet.boxes.geometry import AnyBox, centres, holds, resized, sides
 from jaxdet.boxes.overlap import iou
 from jaxdet.matchers.assignment import Assignment, conclude, match_images
 from jaxdet.matchers.bidding import highest_offers, offers
@@ -50,14 +50,14 @@ class ATSSMatcher(Record):
         index, found = self._nearest(candidates, one.boxes)
         anchors = take(candidates.places, index)
         (x, y), (width, height) = centres(anchors), sides(anchors)
-        overlap = iou(from_centres(x, y, width * self.anchor_scale, height * self.anchor_scale), one.boxes)
+        overlap = iou(resized(anchors, width * self.anchor_scale, height * self.anchor_scale), one.boxes)
         # Measured from the best, equal IoUs have a mean and a deviation of exactly 0, and so all pass.
         gap, n = masked(overlap - masked(overlap, found).max(initial=0), found), found.astype(overlap.dtype).sum()
         mean = safe_divide(gap.sum(), n)
         deviation = jnp.sqrt((masked(gap - mean, found) ** 2).sum() / jnp.maximum(n - 1, 1))
         return index, masked(overlap, found & (gap >= mean + deviation) & holds(one.boxes, x, y), -jnp.inf)
 
-    def _nearest(self, candidates: Candidates, box: Array) -> tuple[Array, Array]:
+    def _nearest(self, candidates: Candidates, box: AnyBox) -> tuple[Array, Array]:
         """Each level's k nearest candidates, and which of those slots are filled."""
         (x, y), (cx, cy) = centres(candidates.places), centres(box)
         distance, anchors = (x - cx) ** 2 + (y - cy) ** 2, candidates.need("anchors", self)

@@ -1,5 +1,6 @@
 """The parts of a matching cost. Each maps `(candidates, truth)` to `[..., M, N]`, and so may one of your own."""
 
+import math
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import add_up, masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.formats import convert_boxes
-from jaxdet.boxes.geometry import box_area, corners, normalize_boxes
+from jaxdet.boxes.geometry import box_area, corners, is_rotated, normalize_boxes, per_corner, rotated
 from jaxdet.boxes.overlap import giou, iou_matrix
 from jaxdet.keypoints import Sigmas, oks_loss
 from jaxdet.losses.elementwise import focal_weight
@@ -54,16 +55,24 @@ class FocalCost(PairCost):
 
 
 class L1Cost(PairCost):
-    """The distance in `(cx, cy, w, h)`, as fractions. It reads `boxes`, and `image_size` or a grid of anchors."""
+    """The distance in `(cx, cy, w, h)`, as fractions. It reads `boxes`, and `image_size` or a grid of anchors.
+
+    Rotated boxes add the angle, in half turns. The prediction is written nearest to upright, and the object nearest to
+    the prediction.
+    """
 
     weight: Scalar = 5.0
 
     @compiled
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
-        ours, theirs = (
-            corners(convert_boxes(normalize_boxes(boxes, candidates.frame(self)), "xyxy", "cxcywh"))
-            for boxes in (candidates.need("boxes", self), truth.keep(truth.mask).boxes)
-        )
+        size, ours, theirs = candidates.frame(self), candidates.need("boxes", self), truth.keep(truth.mask).boxes
+        if is_rotated(ours, theirs):
+            ours = rotated(ours).near(0.0)[..., None, :, :]
+            theirs = rotated(theirs)[..., None, :].near(ours.columns[4])
+            units = *corners(per_corner(size, ours)), math.pi
+            gaps = (abs(a - b) / unit for a, b, unit in zip(ours.columns, theirs.columns, units, strict=True))
+            return self.weight * add_up(gaps)
+        ours, theirs = (corners(convert_boxes(normalize_boxes(own, size), "xyxy", "cxcywh")) for own in (ours, theirs))
         return self.weight * add_up(abs(a[..., None, :] - b[..., None]) for a, b in zip(ours, theirs, strict=True))
 
 

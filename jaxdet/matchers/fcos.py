@@ -10,7 +10,7 @@ from jaxdet._arrays.annotations import Scalar
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import indices
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.geometry import box_area, centres, corners, holds
+from jaxdet.boxes.geometry import along_own_axes, box_area, centres, holds
 from jaxdet.matchers.assignment import Assignment, conclude, match_images
 from jaxdet.matchers.bidding import highest_bids
 from jaxdet.structures.candidates import Candidates
@@ -23,8 +23,8 @@ class FCOSMatcher(Record):
     The smallest of several objects wins. One with no point inside is unmatched. It reads `anchors`, with strides.
 
     Attributes:
-        radius: a point must also be under so many strides from the object's centre, along each axis. The journal
-            version and torchvision use 1.5.
+        radius: a point must also be under so many strides from the object's centre, along each of its axes. The
+            journal version and torchvision use 1.5.
         reach: a level takes distances from the previous level's limit up to so many strides. The last has no limit.
     """
 
@@ -42,12 +42,13 @@ class FCOSMatcher(Record):
 
     def _bid(self, candidates: Candidates, one: GroundTruth) -> tuple[Array, Array]:
         strides, levels = candidates.need("anchors.strides", self), candidates.need("anchors", self).levels()
-        (x, y), (x1, y1, x2, y2), (cx, cy) = centres(candidates.places), corners(one.boxes), centres(one.boxes)
+        box, x, y = along_own_axes(one.boxes, *centres(candidates.places))
+        (x1, y1, x2, y2), (cx, cy) = box, centres(box)
         farthest = jnp.maximum(jnp.maximum(x - x1, x2 - x), jnp.maximum(y - y1, y2 - y))
         limits = [0, *(self.reach * strides[level.start] for level in levels[:-1]), jnp.inf]
         place, suits = indices(len(x)), jnp.zeros(len(x), bool)
         for level, (low, high) in zip(levels, pairwise(limits), strict=True):
             suits = jnp.where(place >= level.start, (low <= farthest) & (farthest <= high), suits)
         central = jnp.maximum(abs(x - cx), abs(y - cy)) < self.radius * strides
-        claimed = holds(one.boxes, x, y) & central & suits
+        claimed = holds(box, x, y) & central & suits
         return claimed, jnp.where(claimed, -box_area(one.boxes), -jnp.inf)

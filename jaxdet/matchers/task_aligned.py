@@ -10,7 +10,7 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import masked, safe_divide
 from jaxdet._arrays.ranking import ranking_key, top_k
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.geometry import centres, from_centres, holds, sides
+from jaxdet.boxes.geometry import centres, holds, resized, sides
 from jaxdet.boxes.overlap import Overlap, iou
 from jaxdet.matchers.assignment import Assignment, conclude, match_images
 from jaxdet.matchers.bidding import highest_offers, of_winners, offers, won
@@ -30,7 +30,7 @@ class TaskAlignedMatcher(Record):
         k: candidates for each object.
         alpha: the exponent of the score.
         beta: the exponent of the overlap.
-        overlap: any of the IoU family. A negative value counts as 0.
+        overlap: any of the IoU family, or a Gaussian overlap. A negative value counts as 0.
         one_to_one: keep only each object's best positive, for a head that needs no NMS.
         epsilon: added to the best product before dividing by it, as in the reference code.
     """
@@ -56,7 +56,7 @@ class TaskAlignedMatcher(Record):
 
         def offer(one: GroundTruth) -> tuple[Array, Array, Array]:
             """The object's k best candidates, their overlaps (-inf where it has fewer), and their products."""
-            grown = from_centres(*centres(one.boxes), *(jnp.maximum(side, least_side) for side in sides(one.boxes)))
+            grown = resized(one.boxes, *(jnp.maximum(side, least_side) for side in sides(one.boxes)))
             overlap, scores = jnp.maximum(self.overlap(boxes, one.boxes), 0), candidates.class_scores(one.labels, self)
             tiny = jnp.finfo(overlap.dtype).tiny  # As 0 to any power but the 0th.
             logarithm = self.alpha * jnp.log(scores + tiny) + self.beta * jnp.log(overlap + tiny)

@@ -67,6 +67,12 @@ def score(
 ) -> Report:
     """`evaluate`, for tables."""
     found, objects = protocol.measured(found, objects)
+    if len(found) and len(objects) and protocol.shape is None and (found.rotated is None) != (objects.rotated is None):
+        expected, got = ("upright", "rotated")[:: 1 if objects.rotated is None else -1]
+        raise ValueError(
+            f"detections.boxes: expected {expected} ones, as the truth has, got {got} ones; read_dataset gives either "
+            "kind by its `rotated`"
+        )
     used = 1 + int(max(found.label.max(initial=-1), objects.label.max(initial=-1)))
     names = tuple(map(str, range(used)) if class_names is None else class_names)
     if len(names) < used:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxdet.boxes.frames import Frame
+from jaxdet.boxes.intersection import shared_area
 from jaxdet.metrics.rle import codec
 from jaxdet.metrics.tables import ObjectTable, Table
 
@@ -56,6 +58,11 @@ def iou_between(found: Table, objects: ObjectTable) -> Similarity:
 
     def of_boxes(rows: NDArray, partners: NDArray) -> NDArray:
         both, own = shared(rows, partners), found.box_area[rows]
+        if found.rotated is not None and objects.rotated is not None:  # Only where the boxes round them meet.
+            near = np.flatnonzero(both)
+            both[near] = shared_area(
+                Frame.of(*found.rotated[rows[near]].T), Frame.of(*objects.rotated[partners[near]].T)
+            )
         return share(both, np.where(objects.crowd[partners], own, own + objects.box_area[partners] - both))
 
     def of_masks(rows: NDArray, partners: NDArray) -> NDArray:

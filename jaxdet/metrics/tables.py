@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.metrics.rle import column, compressed, encoded, extents
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.ragged import with_visibility
@@ -29,6 +30,7 @@ class Table:
         box_area: `[rows]`. A file's own width × height is kept, since a trip through the corners would round it.
         instance_masks: `[rows]`, encoded as in `rle.py`.
         keypoints: `[rows, K, 3]`.
+        rotated: `[rows, 5]`, if the boxes are rotated. `boxes` then encloses them, and `box_area` is theirs.
     """
 
     image: NDArray[np.int64]
@@ -37,6 +39,7 @@ class Table:
     box_area: NDArray[np.float64]
     instance_masks: NDArray[np.object_] | None = field(default=None, kw_only=True)
     keypoints: NDArray[np.float64] | None = field(default=None, kw_only=True)
+    rotated: NDArray[np.float64] | None = field(default=None, kw_only=True)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -107,10 +110,11 @@ def tables(
     image, label, boxes, crowd, difficult, area = _columns(
         "truth", truth, crowd=np.bool_, difficult=np.bool_, area=np.float64
     )
+    geometry = box_columns(boxes)
     if truth.area is None:
-        area = area + np.nan if shape == "instance_masks" else areas(boxes)
+        area = area + np.nan if shape == "instance_masks" else geometry["box_area"]
     shapes = _shapes("truth", truth, [shape] if shape else [], {})
-    objects = ObjectTable(image, label, boxes, areas(boxes), crowd, difficult, area, **shapes)
+    objects = ObjectTable(image, label, crowd=crowd, difficult=difficult, area=area, **geometry, **shapes)
     sizes = {own: mask["size"] for own, mask in zip(image.tolist(), shapes.get("instance_masks", ()), strict=False)}
     if np.ndim(truth.instance_masks) > np.ndim(truth.mask):  # type: ignore[arg-type]
         sizes = dict.fromkeys(range(math.prod(truth.mask.shape[:-1])), np.shape(truth.instance_masks)[-2:])  # type: ignore[arg-type]
@@ -126,7 +130,9 @@ def detection_table(
     if np.shape(detections.mask)[:-1] != images:
         raise ValueError(f"detections: expected the truth's batch axes {images}, got {np.shape(detections.mask)[:-1]}")
     image, label, boxes, score = _columns("detections", detections, scores=np.float64)
-    return DetectionTable(image, label, boxes, areas(boxes), score, **_shapes("detections", detections, shapes, sizes))
+    return DetectionTable(
+        image, label, score=score, **box_columns(boxes), **_shapes("detections", detections, shapes, sizes)
+    )
 
 
 def shapes_of(detections: Detections) -> list[Shape]:
@@ -168,6 +174,13 @@ def areas(boxes: NDArray) -> NDArray:
     return np.maximum(boxes[:, 2] - boxes[:, 0], 0) * np.maximum(boxes[:, 3] - boxes[:, 1], 0)
 
 
+def box_columns(rows: NDArray) -> dict[str, Any]:
+    """A table's columns for `[rows, 4]` boxes, or for the `[rows, 5]` of rotated ones."""
+    if rows.shape[1] == 4:
+        return {"boxes": rows, "box_area": areas(rows)}
+    return {"boxes": RotatedBoxes(rows).enclosing, "box_area": rows[:, 2:4].clip(0).prod(1), "rotated": rows}  # type: ignore[arg-type]
+
+
 def _columns(name: str, padded: Detections | GroundTruth, **more: type) -> list[NDArray]:
     mask = np.asarray(padded.mask)
     if mask.dtype != bool or mask.ndim == 0:
@@ -176,6 +189,8 @@ def _columns(name: str, padded: Detections | GroundTruth, **more: type) -> list[
     columns = [image]
     for key, dtype in {"labels": np.int64, "boxes": np.float64, **more}.items():
         values, shape = getattr(padded, key), (*mask.shape, 4) if key == "boxes" else mask.shape
+        if isinstance(values, RotatedBoxes):
+            values, shape = values.array, (*mask.shape, 5)
         values = np.zeros(shape, dtype) if values is None else np.asarray(values)
         if values.shape != shape:
             raise ValueError(f"{name}.{key}: expected shape {shape} to go with the mask, got {values.shape}")

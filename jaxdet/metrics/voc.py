@@ -1,12 +1,12 @@
 """The PASCAL VOC protocol."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxdet.metrics.curves import Figures, Verdicts, average_precision
-from jaxdet.metrics.pairs import intersection, overlapping, places_in_groups, share
+from jaxdet.metrics.pairs import intersection, iou_between, overlapping, places_in_groups, share
 from jaxdet.metrics.protocol import Protocol
 from jaxdet.metrics.tables import DetectionTable, ObjectTable
 
@@ -38,6 +38,10 @@ class Voc(Protocol):
         """Where precision is sampled, if it is."""
         return np.arange(11) / 10 if self.eleven_point else None
 
+    @property
+    def _least_iou(self) -> float:
+        return self.iou_threshold
+
     def figures(
         self, found: DetectionTable, objects: ObjectTable, classes: int, order: NDArray | None = None
     ) -> Figures:
@@ -49,9 +53,24 @@ class Voc(Protocol):
             both = intersection(a, b, margin)
             return share(both, intersection(a, a, margin) + intersection(b, b, margin) - both)
 
+        is_rotated = objects.rotated is not None and found.rotated is not None
+        if is_rotated and self.inclusive_pixels:
+            raise ValueError("protocol: expected no inclusive_pixels for rotated boxes, as in Dota(), got the devkit's")
+        overlap = iou_between(found, replace(objects, crowd=np.zeros_like(wanted))) if is_rotated else iou
         found_groups, object_groups = (table.image * classes + table.label for table in (found, objects))
-        best = overlapping(found_groups, object_groups, iou, self.iou_threshold).best()
+        best = overlapping(found_groups, object_groups, overlap, self._least_iou).best()
         best = best.where((places_in_groups(best.object) == 0) | ~wanted[best.object])
         verdicts = Verdicts(np.ones(len(found), bool), wanted, best.detection, best.object[None].astype(np.int32))
         (ap,) = average_precision(verdicts, found.label, objects.label, classes, self.recalls)
         return Figures({"AP": ap, f"AP{100 * self.iou_threshold:g}": ap}, verdicts)
+
+
+@dataclass(frozen=True)
+class Dota(Voc):
+    """DOTA's rules (Xia et al. 2018): VOC's of 2007, except that a hit needs more (`>`) than `iou_threshold`."""
+
+    eleven_point: bool = True
+
+    @property
+    def _least_iou(self) -> float:
+        return float(np.nextafter(self.iou_threshold, 2))

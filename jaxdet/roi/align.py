@@ -1,7 +1,8 @@
 """RoI align (He et al. 2017), on one map or on a pyramid."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jaxdet._arrays.checks import check_at_least, conform
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import count, masked
 from jaxdet.boxes.geometry import box_area, corners
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.roi.rows import weighted_rows
 
 FeatureMap = Secondary[Uncast[Num[Array, "*#batch H W D"]]]
@@ -24,7 +26,7 @@ Crops = Num[Array, "*batch R h w D"]
 @compiled
 def roi_align(
     features: FeatureMap,
-    boxes: Rois,
+    boxes: Rois | RotatedBoxes,
     *,
     output_size: int | tuple[int, int],
     spatial_scale: Scalar = 1.0,
@@ -39,7 +41,7 @@ def roi_align(
 
     Args:
         features: `[..., H, W, D]`.
-        boxes: `[..., R, 4]`.
+        boxes: `[..., R, 4]`, or rotated. The rows of a rotated box's crop run along its width.
         output_size: `(h, w)`, or one side.
         spatial_scale: from the boxes' unit to the map's: 1 / stride.
         sampling_ratio: samples along each side of a bin, from 1 up.
@@ -53,9 +55,8 @@ def roi_align(
 
     def one_image(features: Array, boxes: Array, mask: RoiMask) -> Array:
         level = jnp.zeros(len(boxes), jnp.int32)
-        return _align(
-            [features], masked(boxes, mask) * spatial_scale, level, mask, output_size, sampling_ratio, aligned
-        )
+        boxes = _scaled(masked(boxes, mask), lambda lengths: lengths * spatial_scale)
+        return _align([features], boxes, level, mask, output_size, sampling_ratio, aligned)
 
     return per_image(one_image, boxes.ndim - 2, features, boxes, mask)
 
@@ -63,7 +64,7 @@ def roi_align(
 @compiled
 def pyramid_roi_align(
     features: Sequence[Array],
-    boxes: Array,
+    boxes: Any,
     *,
     strides: tuple[int, ...],
     output_size: int | tuple[int, int],
@@ -80,7 +81,7 @@ def pyramid_roi_align(
 
     Args:
         features: `[..., H, W, D]` for each level, finest first.
-        boxes: `[..., R, 4]`, in the image's pixels.
+        boxes: `[..., R, 4]` or rotated, in the image's pixels.
         strides: one for each level.
         canonical_size: the side of the smallest box that reads from `canonical_stride`.
         output_size: as for `roi_align`, and so `sampling_ratio`, `aligned` and `mask`.
@@ -89,13 +90,14 @@ def pyramid_roi_align(
         raise ValueError(f"strides: expected one for each of the {len(features)} levels, rising, got {strides}")
     maps = {f"features[{i}]": Secondary[Uncast[Num[Array, f"*#batch H{i} W{i} D"]]] for i in range(len(features))}
     values = {**dict(zip(maps, features, strict=True)), "boxes": boxes, "mask": mask}
-    *features, boxes, mask = conform(values, {**maps, "boxes": Rois, "mask": RoiMask}).values()
+    *features, boxes, mask = conform(values, {**maps, "boxes": Rois | RotatedBoxes, "mask": RoiMask}).values()
 
     def one_image(features: list[Array], boxes: Array, mask: RoiMask) -> Array:
         boxes, steps = masked(boxes, mask), jnp.array(strides, boxes.dtype)
         least_sides = steps[1:] * jnp.asarray(canonical_size / canonical_stride, boxes.dtype)
         level = count(box_area(boxes)[:, None] >= least_sides[None] ** 2)
-        return _align(features, boxes / take(steps, level)[:, None], level, mask, output_size, sampling_ratio, aligned)
+        boxes = _scaled(boxes, lambda lengths: lengths / take(steps, level)[:, None])
+        return _align(features, boxes, level, mask, output_size, sampling_ratio, aligned)
 
     return per_image(one_image, boxes.ndim - 2, features, boxes, mask)
 
@@ -106,9 +108,16 @@ def bins_of(output_size: int | tuple[int, int]) -> tuple[int, int]:
     return output_size if isinstance(output_size, tuple) else (output_size, output_size)
 
 
+def _scaled(boxes: Any, scale: Callable[[Array], Array]) -> Any:
+    """With all but any angle in the map's unit."""
+    if isinstance(boxes, RotatedBoxes):
+        return RotatedBoxes(jnp.concatenate([scale(boxes.array[:, :4]), boxes.array[:, 4:]], 1))
+    return scale(boxes)
+
+
 def _align(
     maps: list[Array],
-    boxes: Float[Array, "R 4"],
+    boxes: Float[Array, "R 4"] | RotatedBoxes,
     level: Int[Array, " R"],
     mask: RoiMask,
     output_size: int | tuple[int, int],
@@ -123,25 +132,52 @@ def _align(
         return jnp.zeros((0, rows, columns, table.shape[1]), table.dtype)
     starts = itertools.accumulate((one.shape[0] * one.shape[1] for one in maps), initial=0)
     layout = jnp.array([(start, *one.shape[:2]) for one, start in zip(maps, starts, strict=False)], jnp.int32)
-    (start, height, width), (x1, y1, x2, y2) = take(layout, level).T, corners(boxes)
-    y, y_weight = _taps(y1, y2, height, rows, samples, aligned)
-    x, x_weight = _taps(x1, x2, width, columns, samples, aligned)
-    index = (start[:, None, None] + y * width[:, None, None])[:, :, None, :, None] + x[:, None, :, None, :]
-    weight = y_weight[:, :, None, :, None] * x_weight[:, None, :, None, :]
+    (start, height, width), (x, y) = take(layout, level).T, _samples(boxes, rows, columns, samples, aligned)
+    (y, y_weight), (x, x_weight) = _taps(y, height, 1), _taps(x, width, 2)
+    index = _each(start) + y * _each(width) + x
+    weight = (y_weight / samples) * (x_weight / samples)
     crops = weighted_rows(table, *(jax.lax.collapse(taps, 1, 3) for taps in (index, weight)))
     return masked(crops.astype(table.dtype), mask)
 
 
-def _taps(
-    low: Array, high: Array, size: Array, bins: int, samples: int, aligned: bool
-) -> tuple[Int[Array, "R taps bins"], Float[Array, "R taps bins"]]:
-    """Along one axis, the two pixels that each sample of each bin reads, and their weights."""
-    length = high - low if aligned else jnp.maximum(high - low, 1)
-    places = ((jnp.arange(bins * samples, dtype=low.dtype) + 0.5) / (bins * samples)).reshape(bins, samples).T
-    at = (low - 0.5 * aligned)[:, None, None] + length[:, None, None] * places[None]
-    last = (size - 1).astype(low.dtype)[:, None, None]
+def _samples(boxes: Any, rows: int, columns: int, samples: int, aligned: bool) -> tuple[Array, Array]:
+    """x and y, in pixels, of `[R, down, across, rows, columns]` samples. Axes that one does not vary along are 1."""
+
+    def fractions(bins: int) -> Array:
+        return ((jnp.arange(bins * samples, dtype=boxes.dtype) + 0.5) / (bins * samples)).reshape(bins, samples).T
+
+    def length(side: Array) -> Array:
+        return side if aligned else jnp.maximum(side, 1)
+
+    across, down, shift = (
+        fractions(columns)[None, None, :, None, :],
+        fractions(rows)[None, :, None, :, None],
+        0.5 * aligned,
+    )
+    if isinstance(boxes, RotatedBoxes):
+        own = jax.tree.map(_each, boxes.frame)
+        x, y = own.placed(length(own.width) * (across - 0.5), length(own.height) * (down - 0.5))
+        return x - shift, y - shift
+    x1, y1, x2, y2 = map(_each, corners(boxes))
+    return x1 - shift + length(x2 - x1) * across, y1 - shift + length(y2 - y1) * down
+
+
+def _taps(at: Array, size: Int[Array, " R"], axis: int) -> tuple[Array, Array]:
+    """The two pixels that each sample reads along x or along y, and their weights, one after the other on `axis`."""
+    last = _each(size - 1).astype(at.dtype)
     outside, at = (at < -1) | (at > last + 1), jnp.clip(at, 0, last)
     before = jnp.floor(at)
-    pixels = jnp.concatenate([before, jnp.minimum(before + 1, last)], 1).astype(jnp.int32)
-    weights = jnp.concatenate([jnp.where(outside, 0, share) for share in (1 - (at - before), at - before)], 1)
-    return pixels, weights / samples
+    pixels = jnp.concatenate([before, jnp.minimum(before + 1, last)], axis).astype(jnp.int32)
+    weights = jnp.concatenate([jnp.where(outside, 0, share) for share in (1 - (at - before), at - before)], axis)
+    # A rotated box's samples vary along the other axis too, where each meets both of the other coordinate's pixels.
+    other = 3 - axis
+    return (
+        (pixels, weights)
+        if at.shape[other] == 1
+        else tuple(jnp.concatenate([own] * 2, other) for own in (pixels, weights))
+    )
+
+
+def _each(values: Array) -> Array:
+    """A value for each box, ready to meet its samples."""
+    return values[:, None, None, None, None]

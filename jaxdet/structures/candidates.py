@@ -14,20 +14,21 @@ from jaxdet._arrays.annotations import ImageSize, Uncast
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.numerics import at_least_float32, masked
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.geometry import has_nan
+from jaxdet.boxes.geometry import AnyBox, has_nan
+from jaxdet.boxes.rotated import RotatedBoxes
 
 
 class Anchors(Record):
     """Reference boxes, ordered by level, row, column, then place in the cell.
 
     Attributes:
-        boxes: `[..., N, 4]`. An anchor-free point is its cell's square.
+        boxes: `[..., N, 4]`, or rotated. An anchor-free point is its cell's square.
         strides: `[..., N]`, the side of each anchor's cell.
         level_sizes: how many anchors each level holds.
         grid_sizes: `(rows, columns)` of each level.
     """
 
-    boxes: Float[Array, "*#batch N 4"]
+    boxes: Float[Array, "*#batch N 4"] | RotatedBoxes
     _: KW_ONLY
     strides: Float[Array, "*#batch N"] | None = None
     level_sizes: tuple[int, ...] | None = None
@@ -50,12 +51,12 @@ class Anchors(Record):
 class Anchor(Anchors):
     """One anchor, as coders take it: `boxes` is `[4]`, and `strides` a scalar."""
 
-    boxes: Float[Array, "*#batch 4"]
+    boxes: AnyBox
     _: KW_ONLY
     strides: Float[Array, " *#batch"] | None = None
 
 
-AnyAnchors = Anchors | Float[Array, "*#batch N 4"]
+AnyAnchors = Anchors | Float[Array, "*#batch N 4"] | RotatedBoxes
 """`Anchors`, or their boxes alone."""
 
 
@@ -104,7 +105,7 @@ class Candidates(Record):
 
     Attributes:
         anchors: `Anchors`, or `[..., N, 4]`.
-        boxes: `[..., N, 4]`, the decoded predictions.
+        boxes: `[..., N, 4]` or rotated, the decoded predictions.
         scores: `[..., N, C]`, class probabilities. They may be given as `LazyScores`, and still read as an array.
         mask: `[..., N]`, false for candidates that are neither positive nor negative.
         image_size: `(height, width)`, or `[..., 2]`.
@@ -115,7 +116,7 @@ class Candidates(Record):
 
     _: KW_ONLY
     anchors: AnyAnchors | None = None
-    boxes: Float[Array, "*#batch N 4"] | None = None
+    boxes: Float[Array, "*#batch N 4"] | RotatedBoxes | None = None
     scores: Uncast[Float[Array, "*#batch N C"]] | LazyScores | None = _Scores()  # type: ignore[assignment]
     mask: Bool[Array, "*#batch N"] | None = None
     image_size: ImageSize | None = None
@@ -168,7 +169,7 @@ class Candidates(Record):
         return self.need("image_size", by)
 
     @property
-    def places(self) -> Float[Array, "*batch N 4"]:
+    def places(self) -> Any:
         """Where the candidates are: their anchors or, if they have none, their predictions. Bare masks are nowhere."""
         if self.anchors is not None:
             return as_anchors(self.anchors).boxes

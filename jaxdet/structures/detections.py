@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.record import Record
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.structures.indexing import ByImage, rows_at
 
 
@@ -26,7 +27,7 @@ class Detections(Record, ByImage):
     """Scored boxes in K slots an image. `detections[i]` is image i's.
 
     Attributes:
-        boxes: `[..., K, 4]`.
+        boxes: `[..., K, 4]`, or rotated.
         scores: `[..., K]`.
         labels: `[..., K]`, in `0..C-1`.
         mask: `[..., K]`, true for real detections.
@@ -36,7 +37,7 @@ class Detections(Record, ByImage):
         keypoints: `[..., K, points, 3]`: x and y in the boxes' unit, then a score.
     """
 
-    boxes: Float[Array, "*#batch K 4"]
+    boxes: Float[Array, "*#batch K 4"] | RotatedBoxes
     scores: Float[Array, "*#batch K"]
     labels: Int[Array, "*#batch K"]
     mask: Bool[Array, "*#batch K"]

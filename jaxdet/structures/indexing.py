@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
@@ -13,6 +12,7 @@ from jaxdet._arrays.annotations import array_specs
 from jaxdet._arrays.batching import per_image, take
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import masked
+from jaxdet._arrays.wrapper import Wrapper, library
 
 
 class ByImage:
@@ -24,11 +24,11 @@ class ByImage:
             np.broadcast_to(False, batch)[index]  # NumPy refuses an index past the end, which JAX would clamp.
         chosen = {}
         for name, (array, own_shape) in self._arrays().items():
-            on_host = not any(isinstance(part, jax.Array) for part in (array, *index))
-            library: Any = np if on_host else jnp
-            whole = library.asarray(array)
-            whole = whole if whole.shape == batch + own_shape else library.broadcast_to(whole, batch + own_shape)
-            chosen[name] = whole[*index, *[slice(None)] * len(own_shape)]
+            xp = library(array, index)
+            whole = xp.asarray(array.array if isinstance(array, Wrapper) else array)
+            whole = whole if whole.shape == batch + own_shape else xp.broadcast_to(whole, batch + own_shape)
+            part = whole[*index, *[slice(None)] * len(own_shape)]
+            chosen[name] = array.replace(array=part) if isinstance(array, Wrapper) else part
         return dataclasses.replace(self, **chosen)  # type: ignore[type-var]
 
     def __iter__(self) -> Iterator[Self]:

@@ -5,17 +5,27 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from jaxdet.boxes.rotated import RotatedBoxes
 
-def box_rows(boxes: Sequence[ArrayLike]) -> list[NDArray]:
-    """One checked `[m, 4]` array for each image."""
-    rows = []
+
+def box_rows(boxes: Sequence[ArrayLike | RotatedBoxes]) -> list[NDArray]:
+    """One checked `[m, 4]` array for each image or, if any image's boxes are rotated, one `[m, 5]`."""
+    rows, width = [], 5 if any(isinstance(own, RotatedBoxes) for own in boxes) else 4
     for image, values in enumerate(boxes):
-        row = _numbers(f"boxes[{image}]", values)
-        row = row if row.size else np.empty((0, 4), np.float32)
-        if row.ndim != 2 or row.shape[1] != 4:
-            raise ValueError(f"boxes[{image}]: expected shape [m, 4] (one list of boxes an image), got {row.shape}")
-        sound = np.isfinite(row).all(1) & (row[:, :2] <= row[:, 2:]).all(1)
-        _refuse_unless(sound, f"boxes[{image}]", "finite (x1, y1, x2, y2) with x1 <= x2 and y1 <= y2", row)
+        name, is_rotated = f"boxes[{image}]", isinstance(values, RotatedBoxes)
+        row = _numbers(name, values.array if isinstance(values, RotatedBoxes) else values)
+        if row.size and width == 5 and not is_rotated:
+            raise ValueError(f"{name}: expected RotatedBoxes, as other images have, got {type(values).__name__}")
+        row = row if row.size else np.empty((0, width), np.float32)
+        if row.ndim != 2 or row.shape[1] != width:
+            raise ValueError(f"{name}: expected shape [m, {width}] (one list of boxes an image), got {row.shape}")
+        form = (
+            "(cx, cy, w, h, angle) with w and h from 0 up"
+            if is_rotated
+            else "(x1, y1, x2, y2) with x1 <= x2 and y1 <= y2"
+        )
+        sound = np.isfinite(row).all(1) & ((0 if is_rotated else row[:, :2]) <= row[:, 2:4]).all(1)
+        _refuse_unless(sound, name, f"finite {form}", row)
         rows.append(row)
     return rows
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from jaxdet._arrays.numerics import masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import box_area
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.structures.indexing import ByImage
 from jaxdet.structures.ragged import box_rows, column_rows, keypoint_rows, mask_rows, pad_rows, slots_for
 
@@ -20,7 +21,7 @@ class GroundTruth(Record, ByImage):
     """Objects in M slots an image. Whatever lies under a false `mask` has no effect. `truth[i]` is image i's.
 
     Attributes:
-        boxes: `[..., M, 4]`.
+        boxes: `[..., M, 4]`, or rotated.
         labels: `[..., M]`, in `0..C-1`.
         mask: `[..., M]`, true for real objects.
         crowd: `[..., M]`, true for regions that stand for many objects. They are never targets.
@@ -31,7 +32,7 @@ class GroundTruth(Record, ByImage):
             not labelled.
     """
 
-    boxes: Float[Array, "*#batch M 4"]
+    boxes: Float[Array, "*#batch M 4"] | RotatedBoxes
     labels: Int[Array, "*#batch M"]
     mask: Bool[Array, "*#batch M"]
     _: KW_ONLY
@@ -44,7 +45,7 @@ class GroundTruth(Record, ByImage):
     @classmethod
     def from_lists(
         cls,
-        boxes: Sequence[ArrayLike],
+        boxes: Sequence[ArrayLike | RotatedBoxes],
         labels: Sequence[ArrayLike],
         *,
         max_objects: int | None = None,
@@ -57,7 +58,7 @@ class GroundTruth(Record, ByImage):
         """Check and pad one list of objects for each image. It runs on the host and holds NumPy arrays.
 
         Args:
-            boxes: an `[m, 4]` array or list for each image.
+            boxes: an `[m, 4]` array or list for each image, or `RotatedBoxes` of shape `[m, 5]`.
             labels: `[m]` for each image, and so `crowd`, `difficult` and `area`.
             max_objects: the number of slots. The default is the next power of two, so that few shapes are compiled.
             instance_masks: `[m, h, w]` for each image, all of one size, as booleans or as 0 and 1.
@@ -84,7 +85,8 @@ class GroundTruth(Record, ByImage):
             for name, (values, dtype) in columns.items()
             if values is not None
         }
-        fields["boxes"] = pad_rows(rows, slots, np.empty((0, 4), np.float32))
+        padded: Any = pad_rows(rows, slots, np.empty((0, rows[0].shape[1] if rows else 4), np.float32))
+        fields["boxes"] = RotatedBoxes(padded) if padded.shape[2] == 5 else padded
         for name, values, checked in (
             ("instance_masks", instance_masks, mask_rows),
             ("keypoints", keypoints, keypoint_rows),

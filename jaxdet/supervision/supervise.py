@@ -15,6 +15,7 @@ from jaxdet._arrays.record import Record, stored_fields
 from jaxdet._arrays.rows import RowFunction, Rows, run_rows
 from jaxdet._cpu.sums import summed
 from jaxdet.boxes.overlap import iou
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.matchers.assignment import Assignment, Matcher, match, over_objects
 from jaxdet.structures.candidates import Anchor, Anchors, Candidates, as_anchors
 from jaxdet.structures.detections import Selection
@@ -23,7 +24,7 @@ from jaxdet.supervision.loss import Loss, Term
 from jaxdet.supervision.strips import Strips
 from jaxdet.supervision.sums import holds_nan, sum_of_few, sum_of_many
 from jaxdet.supervision.target import Target
-from jaxdet.typing import CandidateMask, ClassLoss, ImageSize, ImageWeights, SoftmaxWeights
+from jaxdet.typing import AnyBoxes, CandidateMask, ClassLoss, ImageSize, ImageWeights, SoftmaxWeights
 
 LEAST_QUALITY = 1e-6
 """An object whose positives all have less teaches nothing, and counts as unmatched."""
@@ -155,7 +156,7 @@ class Supervision(Record):
         return self.replace(quality=masked(jax.lax.stop_gradient(quality), self.positive))
 
     @compiled
-    def with_iou_targets(self, boxes: Float[Array, "*#batch N 4"] | None = None) -> "Supervision":
+    def with_iou_targets(self, boxes: AnyBoxes | None = None) -> "Supervision":
         """`with_quality` of each positive's IoU with its object. By default the boxes are those of `anchors`."""
         boxes = jax.lax.stop_gradient(self.anchors.boxes if boxes is None else boxes)
         return self.with_quality(iou(boxes, self.assignment.gather(self.truth).boxes))
@@ -268,7 +269,11 @@ def supervise(
         counted = image_weights[..., None] != 0
         mask = candidates.usable & counted
     truth, given = truth.keep(counted).replace(instance_masks=truth.instance_masks), stored_fields(candidates)
-    zeroed = {name: masked(given[name], mask) for name in ("boxes", "scores") if isinstance(given[name], jax.Array)}
+    zeroed = {
+        name: masked(given[name], mask)
+        for name in ("boxes", "scores")
+        if isinstance(given[name], jax.Array | RotatedBoxes)
+    }
     candidates = candidates.replace(mask=mask, **zeroed)
     assignment = match(matcher, candidates, truth)
     anchors = as_anchors(jax.lax.stop_gradient(candidates.places) if candidates.anchors is None else candidates.anchors)

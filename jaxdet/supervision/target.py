@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.numerics import is_label, masked
 from jaxdet._arrays.record import Record
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.structures.candidates import Anchors
 from jaxdet.structures.truth import GroundTruth
 
@@ -17,7 +18,7 @@ class Target(Record):
 
     Attributes:
         positive: whether it learns an object. For a negative, the next four are 0.
-        box: `[4]`, the object's.
+        box: `[4]` or rotated, the object's.
         label: the object's class.
         index: the object's slot in the truth, for arrays of your own with a row for each object.
         quality: the matcher's soft class target, in 0..1.
@@ -29,7 +30,7 @@ class Target(Record):
     """
 
     positive: Bool[Array, ""]
-    box: Float[Array, "4"]
+    box: Float[Array, "4"] | RotatedBoxes
     label: Int[Array, ""]
     index: Int[Array, ""]
     quality: Float[Array, ""]

@@ -17,6 +17,7 @@ from jaxdet._arrays.numerics import count, indices, masked, packed
 from jaxdet._arrays.platform import by_platform
 from jaxdet._arrays.ranking import top_k
 from jaxdet.boxes.overlap import iou
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.structures.detections import Selection
 
 _WORD = 32
@@ -25,7 +26,7 @@ _WORD = 32
 class Pool(NamedTuple):
     """Boxes that compete: all with all or, given labels, each with those of its own label."""
 
-    boxes: Float[Array, "n 4"]
+    boxes: Float[Array, "n 4"] | RotatedBoxes
     labels: Int[Array, " n"] | None
 
     def overlaps(self, others: "Pool") -> Float[Array, "n others"]:

@@ -13,11 +13,12 @@ from jaxdet._arrays.ranking import ranking_key
 from jaxdet.boxes.geometry import has_nan
 from jaxdet.structures.detections import Selection
 from jaxdet.suppression.greedy import Kept, Pool, suppress
+from jaxdet.typing import AnyBoxes
 
 
 @compiled
 def nms(
-    boxes: Float[Array, "*#batch N 4"],
+    boxes: AnyBoxes,
     scores: Float[Array, "*#batch N"],
     *,
     iou_threshold: Scalar = 0.5,
@@ -32,7 +33,7 @@ def nms(
     N × (boxes kept), and memory is linear.
 
     Args:
-        boxes: `[..., N, 4]`.
+        boxes: `[..., N, 4]`, or rotated.
         scores: `[..., N]`, of any sign.
         iou_threshold: a box is suppressed where the IoU is above (`>`) this.
         labels: `[..., N]`. If given, only boxes of one label suppress each other.

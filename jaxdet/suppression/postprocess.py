@@ -16,17 +16,19 @@ from jaxdet._arrays.platform import by_platform
 from jaxdet._arrays.ranking import ranking_key, top_k
 from jaxdet._cpu.selection import argmax
 from jaxdet.boxes.geometry import clip_boxes, has_nan
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.structures.detections import Detections, Selection
 from jaxdet.suppression.greedy import Kept, Pool, pool_size, suppress
+from jaxdet.typing import AnyBoxes
 
 
 def _box_layout(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {"boxes": Float[Array, "*#batch N C 4"]} if arguments["per_class_boxes"] else {}
+    return {"boxes": Float[Array, "*#batch N C 4"] | RotatedBoxes} if arguments["per_class_boxes"] else {}
 
 
 @compiled_with(_box_layout)
 def postprocess(
-    boxes: Float[Array, "*#batch N 4"],
+    boxes: AnyBoxes,
     scores: Float[Array, "*#batch N C"],
     *,
     score_threshold: Scalar | None = 0.05,
@@ -45,7 +47,7 @@ def postprocess(
     lower box, then the lower class. NaN boxes and scores are dropped. Gradients reach the boxes and scores kept.
 
     Args:
-        boxes: `[..., N, 4]`, or `[..., N, C, 4]` with `per_class_boxes`.
+        boxes: `[..., N, 4]`, or `[..., N, C, 4]` with `per_class_boxes`. They may be rotated.
         scores: `[..., N, C]`, with no background column.
         score_threshold: a pair takes part where its score is at least (`>=`) this.
         iou_threshold: a pair is suppressed where the IoU is above (`>`) this. `None`: no NMS.
@@ -54,7 +56,7 @@ def postprocess(
         multi_label: whether a box may be detected under several classes, or under its best alone.
         per_class_boxes: whether each class has a box of its own.
         mask: `[..., N]`, false for padding.
-        image_size: if given, boxes are clipped to it before NMS.
+        image_size: if given, boxes are clipped to it before NMS. Rotated boxes cannot be, and stay whole.
         max_candidates: if given, only so many of the best pairs enter NMS. A cut sets `truncated`.
 
     >>> boxes = jnp.array([[0, 0, 2, 2], [0.2, 0.2, 2.2, 2.2]])
@@ -68,7 +70,7 @@ def postprocess(
         raise ValueError(f"scores: expected fewer than 2**31 an image, got {scores.shape}")
 
     boxes = boxes if per_class_boxes else boxes[..., None, :]
-    if image_size is not None:
+    if image_size is not None and not isinstance(boxes, RotatedBoxes):
         boxes = clip_boxes(boxes, jnp.expand_dims(jnp.asarray(image_size), -2))
 
     def select(boxes: Array, scores: Array, mask: Array | None, floor: Array, iou_threshold: Array | None) -> Selection:
@@ -90,7 +92,8 @@ def postprocess(
 
 def _boxes_of(ids: Int[Array, " T"], boxes: Float[Array, "N columns 4"], classes: int) -> Float[Array, "T 4"]:
     """A pair's id is `box · C + class`."""
-    return take(jax.lax.collapse(boxes, 0, 2), ids if boxes.shape[1] == classes else ids // max(classes, 1))
+    rows = jax.tree.map(lambda array: jax.lax.collapse(array, 0, 2), boxes)
+    return take(rows, ids if boxes.shape[1] == classes else ids // max(classes, 1))
 
 
 class _Cursor(NamedTuple):

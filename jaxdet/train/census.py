@@ -16,7 +16,7 @@ class Census:
     """The training objects, as the network will see them.
 
     Attributes:
-        boxes: `[n, 4]`, after letterboxing.
+        boxes: `[n, 4]`, after letterboxing. Rotated ones are turned upright.
         labels: `[n]`.
         images: `[n]`, the number of the image that each is in.
         fullest: the most objects in any image of the run, held-out ones included.
@@ -33,7 +33,9 @@ class Census:
     def of_files(cls, training: Dataset, evaluation: Dataset, image_size: tuple[int, int]) -> Self:
         """Every object that can be learnt."""
         samples = training.samples
-        boxes = [sample.boxes[learnable(sample)] * np.divide(image_size, sample.size).min() for sample in samples]
+        boxes = [
+            _straightened(sample)[learnable(sample)] * np.divide(image_size, sample.size).min() for sample in samples
+        ]
         labels = [sample.labels[learnable(sample)] for sample in samples]
         images = np.repeat(np.arange(len(samples)), [len(own) for own in labels])
         fullest = max(len(sample.labels) for sample in samples + evaluation.samples)
@@ -66,6 +68,13 @@ class Census:
     def in_each_class(self, percentile: float, values: NDArray) -> NDArray[np.float64]:
         """A percentile of each class's values. A rare class counts here as much as a common one."""
         return np.array([np.percentile(own, percentile) for own in self.by_class(values)])
+
+
+def _straightened(sample: Sample) -> NDArray[np.float64]:
+    if sample.rotated is None:
+        return sample.boxes
+    centres, half_sides = sample.rotated[:, :2], sample.rotated[:, 2:4] / 2
+    return np.concatenate([centres - half_sides, centres + half_sides], 1)
 
 
 def learnable(sample: Sample) -> NDArray[np.bool_]:

@@ -50,6 +50,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "--pool": (1, 10**6),
     "--proposals": (4, 4096),
     "--query-grid": (1, 64),
+    "--rotate": (0, 180),
 }
 
 

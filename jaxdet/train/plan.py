@@ -26,7 +26,7 @@ class Plan:
 
     recipe: Annotated[Recipe, NO_PREFIX]
     data: Path | None = None
-    """A COCO file or folder, a VOC folder or a YOLO folder. By default, synthetic scenes."""
+    """A COCO file or folder, or a VOC, YOLO or DOTA folder. By default, synthetic scenes."""
     images: Path | None = None
     """The folder of the pictures, if they are not near the labels."""
     split: str | None = None

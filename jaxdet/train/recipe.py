@@ -26,6 +26,7 @@ class Recipe(ABC):
 
     name: ClassVar[str]
     shape: ClassVar[Shape | None] = None  # What it learns besides boxes.
+    rotated: ClassVar[bool] = False  # Whether those are rotated.
 
     image_size: tuple[int, int] | None = None
     """Height and width to letterbox --data to. By default, enough to keep its small objects visible."""
@@ -85,6 +86,11 @@ class Recipe(ABC):
         return {self.shape: True} if self.shape else {}
 
     @property
+    def max_angle(self) -> float:
+        """How far pictures from files are turned at random, in radians."""
+        return 0.0
+
+    @property
     def mask_size(self) -> tuple[int, int]:
         """The size of the masks that it is trained on."""
         height, width = (-(-side // MASK_STRIDE) for side in self.image_size)
@@ -95,7 +101,7 @@ class Recipe(ABC):
         """How many boxes the detector weighs for an image and what they are called, if a flag sets that number."""
         return None
 
-    def select(self, boxes: Array, scores: Array, **options: Any) -> Detections:
+    def select(self, boxes: Any, scores: Array, **options: Any) -> Detections:
         """`postprocess`, with a threshold low enough for measuring AP."""
         options = {"iou_threshold": 0.6, "max_detections": self.max_detections, **options}
         return postprocess(boxes, scores, score_threshold=0.01, image_size=self.image_size, **options)

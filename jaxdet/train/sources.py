@@ -59,7 +59,7 @@ class SceneSource:
         return itertools.repeat(None)
 
     def draw(self, key: Array, fed: None) -> tuple[Array, GroundTruth]:
-        return self.plan.scenes(key, **self.plan.recipe.asked)
+        return self.plan.scenes(key, rotated=self.plan.recipe.rotated, **self.plan.recipe.asked)
 
     def protocol(self, **asked: bool) -> Coco:
         """As `Dataset.protocol`."""
@@ -95,7 +95,7 @@ class FileSource:
 
     def draw(self, key: Array, fed: Any) -> tuple[Array, GroundTruth]:
         images, truth = fed
-        return self.plan.augment(key, images, truth, self.training.mirrored_keypoints)
+        return self.plan.augment(key, images, truth, self.training.mirrored_keypoints, self.plan.recipe.max_angle)
 
     def protocol(self, **asked: bool) -> Coco:
         """That of the evaluation images."""
@@ -154,7 +154,7 @@ def _check_keypoints(plan: Plan, training: Dataset, evaluation: Dataset) -> None
 
 
 def _read(plan: Plan) -> tuple[Dataset, Dataset]:
-    read = partial(read_dataset, plan.data, images=plan.images)
+    read = partial(read_dataset, plan.data, images=plan.images, rotated=plan.recipe.rotated)
     training = read(split=plan.split)
     if plan.eval_split is None:
         require(len(training) > 1, f"{plan.data}: needs 2 images or more, so that one can be held out")

@@ -85,6 +85,8 @@ def _entry(sample: Sample, dataset: Dataset, shape: Shape | None) -> Entry:
     # In hundredths of a pixel, so that the last bits of a reader's arithmetic play no part.
     table = np.column_stack([np.rint(100 * sample.boxes.astype(np.float32)), sample.labels, sample.crowd])
     objects = hashlib.sha256(table.astype("<i8").tobytes())
+    if sample.rotated is not None:
+        objects.update(np.rint(100 * np.float32(sample.rotated)).astype("<i8").tobytes())
     if shape == "keypoints":
         objects.update(np.rint(100 * np.float32(sample.keypoints(dataset.keypoint_count()))).astype("<i8").tobytes())
     for mask in sample.masks() if shape == "instance_masks" else ():

@@ -242,7 +242,8 @@ def test_what_ultralytics_itself_writes(tmp_path, task):
     shape = {"data.yaml": "names: [cat, dog]\nkpt_shape: [2, 3]"} if task == "pose" else {}
     dataset = read_dataset(write(tmp_path / "truth", YOLO | shape))
     validator = DetectionValidator(save_dir=tmp_path / "run", args={"save_json": False})
-    validator.data = {}
+    validator.data, pictures = {}, [sample.image for sample in dataset.samples]
+    validator.dataloader = types.SimpleNamespace(dataset=types.SimpleNamespace(im_files=pictures, labels=[]))
     validator.init_metrics(types.SimpleNamespace(names=dict(enumerate(dataset.class_names))))
     for sample in dataset.samples:
         boxes, labels, scores = torch.tensor(sample.boxes), torch.tensor(sample.labels), torch.tensor([0.9])

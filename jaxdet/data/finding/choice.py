@@ -3,6 +3,7 @@
 from jaxdet.data.errors import DataError
 from jaxdet.data.files import first_line_of
 from jaxdet.data.finding.coco import CocoLayout
+from jaxdet.data.finding.dota import DotaLayout
 from jaxdet.data.finding.layout import Layout
 from jaxdet.data.finding.survey import Survey
 from jaxdet.data.finding.voc import VocLayout
@@ -10,7 +11,7 @@ from jaxdet.data.finding.yolo import YoloLayout
 from jaxdet.data.foreign import refuse_foreign
 from jaxdet.data.yolo import is_row
 
-LAYOUTS = VocLayout, YoloLayout, CocoLayout
+LAYOUTS = VocLayout, YoloLayout, CocoLayout, DotaLayout
 
 
 def layout_of(survey: Survey, split: str | None) -> Layout:
@@ -47,5 +48,6 @@ def _no_format(survey: Survey) -> DataError:
     if files:
         return DataError(f"{survey.path}: has no JSON file of COCO's boxes; name one of its files to see what it lacks")
     return DataError(
-        f"{survey.path}: expected COCO's JSON, a folder of VOC's XML, or a YOLO folder with data.yaml or a names file"
+        f"{survey.path}: expected COCO's JSON, a folder of VOC's XML or DOTA's text, or a YOLO folder with data.yaml "
+        "or a names file"
     )

@@ -11,6 +11,7 @@ from jaxdet.data.errors import DataError, Fault
 from jaxdet.data.finding.splits import Entry, Split, choose, kind_of, rank, split_of, word_in
 from jaxdet.data.finding.survey import Survey
 from jaxdet.data.paths import Parts
+from jaxdet.data.sample import Sample
 
 NO_LABELS = 1000  # The depth of a format that has files here, but none of sound labels.
 
@@ -104,3 +105,11 @@ class Layout(ABC):
         for one, other in itertools.combinations(sorted(by_kind.values(), key=rank), 2):
             if shared := len(set(self.splits[one].entries).intersection(self.splits[other].entries)):
                 yield Fault(self.survey.path, f"splits {one!r} and {other!r} share {shared:,} images")
+
+
+def check_apart(samples: list[Sample]) -> None:
+    """Refuse two files of labels for one picture."""
+    sources: dict[Path, Path] = {}
+    for sample in samples:
+        if sample.image and (first := sources.setdefault(sample.image, sample.source)) != sample.source:
+            raise DataError(f"{first} and {sample.source} both label {sample.image}; give the folder of one of them")

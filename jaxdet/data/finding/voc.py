@@ -8,7 +8,7 @@ from pathlib import Path
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError, Fault, noting
 from jaxdet.data.files import first_line_of, lines_of
-from jaxdet.data.finding.layout import Layout
+from jaxdet.data.finding.layout import Layout, check_apart
 from jaxdet.data.finding.pictures import Pictures
 from jaxdet.data.finding.splits import Entry, Split, is_usual, word_in
 from jaxdet.data.finding.survey import Survey
@@ -63,7 +63,7 @@ class VocLayout(Layout):
             with noting(self.refusals):
                 samples.append(_sample(entry.source, pictures[entry], annotations[entry], labels))
         with noting(self.refusals):
-            _check_apart(samples)
+            check_apart(samples)
         self.survey.use(file for entry in self.entries for file in (entry.labels, pictures.get(entry, entry.picture)))
         return Dataset(tuple(classes), tuple(samples))
 
@@ -149,10 +149,3 @@ def _sample(file: Path, picture: Path | None, annotation: Annotation, labels: di
         size = image_size(picture)
     boxes, difficult = [one.box for one in objects], [one.difficult for one in objects]
     return Sample.of(file.stem, file, picture, size, boxes, [labels[one.name] for one in objects], difficult=difficult)
-
-
-def _check_apart(samples: list[Sample]) -> None:
-    sources: dict[Path, Path] = {}
-    for sample in samples:
-        if sample.image and (first := sources.setdefault(sample.image, sample.source)) != sample.source:
-            raise DataError(f"{first} and {sample.source} both label {sample.image}; give the folder of one of them")

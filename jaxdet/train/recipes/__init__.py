@@ -14,11 +14,12 @@ from jaxdet.train.recipes.yolo26 import Yolo26
 from jaxdet.train.recipes.yolo_v1 import YoloV1
 from jaxdet.train.recipes.yolo_v3 import YoloV3
 from jaxdet.train.recipes.yolo_v8 import YoloV8
+from jaxdet.train.recipes.yolo_v8_obb import YoloV8Obb
 from jaxdet.train.recipes.yolo_v8_pose import YoloV8Pose
 from jaxdet.train.recipes.yolo_v8_seg import YoloV8Seg
 from jaxdet.train.recipes.yolox import YoloX
 
 _ALL: list[type[Recipe]] = [YoloV1, YoloV3, Ssd, RetinaNet, Rcnn, FastRcnn, FasterRcnn, Fcos, YoloX, YoloV8]
-_ALL += [Yolo26, Detr, RtDetr, MaskRcnn, YoloV8Seg, YoloV8Pose]
+_ALL += [Yolo26, Detr, RtDetr, MaskRcnn, YoloV8Seg, YoloV8Pose, YoloV8Obb]
 RECIPES = {recipe.name: recipe for recipe in _ALL}
 """By the name that the command line and run folders use."""
