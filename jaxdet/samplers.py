@@ -12,7 +12,7 @@ from jaxdet._arrays.numerics import count, indices, masked, true_first
 from jaxdet._arrays.platform import scheduled
 from jaxdet._arrays.random import Keys, image_keys
 from jaxdet._arrays.ranking import largest, ranking_key, top_k
-from jaxdet.boxes.geometry import has_nan
+from jaxdet.boxes.geometry import has_nan, upright
 from jaxdet.matchers.assignment import Assignment, Matcher, match
 from jaxdet.matchers.max_iou import MaxIoUMatcher
 from jaxdet.structures.candidates import Candidates
@@ -112,7 +112,7 @@ def sample_rois(
         mask = masked(~has_nan(proposals), mask)
         if not add_truth:
             return proposals, mask
-        own = take(truth.boxes, true_first(truth.learnable))  # Packed, so that padding does not change the draws.
+        own = take(upright(truth.boxes), true_first(truth.learnable))  # Packed, lest padding change the draws.
         return jnp.concatenate([proposals, own]), jnp.concatenate([mask, indices(len(own)) < count(truth.learnable)])
 
     def sampled(key: Array, boxes: Array, assignment: Assignment) -> tuple[Array, Assignment]:

@@ -50,6 +50,14 @@ def shared_area(first: Frame, second: Frame) -> Any:
     return xp.where(apart | apart_too, 0 * area, xp.where(nested | nested_too, smaller, area))
 
 
+def at_most_shared(first: Frame, second: Frame) -> Array:
+    """A bound on `shared_area`, from the upright boxes round the two, at a tenth of its cost."""
+    (across, down), (wide, high) = first.reach, second.reach
+    width, height = across + wide - abs(first.x - second.x), down + high - abs(first.y - second.y)
+    smaller = jnp.minimum(first.width * first.height, second.width * second.height)
+    return jnp.where((width > 0) & (height > 0), jnp.minimum(width * height, smaller), 0)
+
+
 intersection = jax.custom_jvp(shared_area)
 """`shared_area`, with a derivative that needs no division by the sine of a small angle."""
 

@@ -10,18 +10,18 @@ from jaxdet._arrays.checks import check_at_least
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import indices, masked
 from jaxdet._arrays.sparse import for_rows
-from jaxdet.boxes.geometry import sides
+from jaxdet.boxes.geometry import sides, upright
 from jaxdet.boxes.overlap import iou_matrix
 from jaxdet.matchers.assignment import match_images
 from jaxdet.matchers.bidding import objects_at_once
 from jaxdet.matchers.grid import cell_of
 from jaxdet.structures.candidates import Anchors, Candidates
 from jaxdet.structures.truth import GroundTruth
-from jaxdet.typing import Boxes, Scalar, Scores
+from jaxdet.typing import AnyBoxes, Scalar, Scores
 
 
 @compiled
-def class_overlaps(boxes: Boxes, truth: GroundTruth, *, classes: int) -> Scores:
+def class_overlaps(boxes: AnyBoxes, truth: GroundTruth, *, classes: int) -> Scores:
     """Each box's highest IoU with any object of each class, crowds included. No gradient passes.
 
     >>> truth = jaxdet.GroundTruth.from_lists([[[0, 0, 2, 2]]], [[1]])
@@ -68,7 +68,7 @@ def gaussian_heatmap(anchors: Anchors, truth: GroundTruth, *, classes: int, min_
         size = jnp.asarray(candidates.frame(None))
 
         def gaussians(boxes: Array) -> Array:
-            (w, h), cell = sides(boxes * rows / size[0]), cell_of(boxes, size, grids[0])
+            (w, h), cell = sides(upright(boxes) * rows / size[0]), cell_of(boxes, size, grids[0])
             radius = jnp.floor((w + h - jnp.sqrt((w - h) ** 2 + 4 * min_overlap * w * h)).clip(0) / 4)[:, None]
 
             def along(centre: Array, cells: int) -> Array:

@@ -9,7 +9,7 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import indices, is_label, masked
 from jaxdet._arrays.record import Record
 from jaxdet._cpu.selection import argmax
-from jaxdet.boxes.geometry import box_area, centres, sides
+from jaxdet.boxes.geometry import box_area, centres, sides, upright
 from jaxdet.boxes.overlap import iou
 from jaxdet.matchers.assignment import Assignment, conclude, match_images
 from jaxdet.matchers.bidding import highest_offers
@@ -74,7 +74,7 @@ def cell_of(boxes: Float[Array, "M 4"], image_size: Float[Array, "2"], grid_size
 def _fit(boxes: Float[Array, "N 4"], targets: Float[Array, "N 4"], image_size: Array) -> Float[Array, " N"]:
     """The IoU or, where that is 0, minus the distance. It is NaN for a NaN box."""
     height, width = image_size
-    ours, theirs = (*centres(boxes), *sides(boxes)), (*centres(targets), *sides(targets))
+    ours, theirs = (*centres(boxes), *sides(boxes)), (*centres(targets), *sides(upright(targets)))
     distance = sum(((a - b) / unit) ** 2 for a, b, unit in zip(ours, theirs, (width, height) * 2, strict=True))
     overlap = iou(boxes, targets)
     return jnp.where(overlap > 0, overlap, -jnp.sqrt(distance))

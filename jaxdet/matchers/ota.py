@@ -20,7 +20,7 @@ from jaxdet._arrays.ranking import top_k
 from jaxdet._arrays.record import Record
 from jaxdet._arrays.sparse import on_fewer_rows
 from jaxdet._cpu.selection import argmax
-from jaxdet.boxes.geometry import centres, holds
+from jaxdet.boxes.geometry import centres, holds, upright
 from jaxdet.boxes.overlap import iou
 from jaxdet.matchers.assignment import Assignment, conclude, match_images
 from jaxdet.matchers.bidding import highest_offers, of_winners, offers, won
@@ -157,7 +157,7 @@ def _region(candidates: Candidates, box: Array, side: int) -> tuple[Array, Array
     for level, (rows, columns), per_cell in zip(anchors.levels(), anchors.grid_sizes, anchors.per_cell(), strict=True):
         entries += [(level.start, rows, columns, per_cell, *steps) for steps in np.ndindex(side, side, per_cell)]
     start, rows, columns, per_cell, down, across, place = jnp.asarray(np.reshape(entries, (-1, 7)).T, jnp.int32)
-    origin, stride = take((anchors.boxes, anchors.strides), start)
+    origin, stride = take((upright(anchors.boxes, "anchors"), anchors.strides), start)
     column, row = (
         jnp.floor(exact_divide(own - first, stride) + 1 - side / 2).clip(-side, 2**20).astype(jnp.int32) + step
         for own, first, step in zip(centres(box), centres(origin), (across, down), strict=True)

@@ -9,7 +9,7 @@ from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import indices, masked
 from jaxdet._arrays.ranking import top_k
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.geometry import from_centres, sides
+from jaxdet.boxes.geometry import from_centres, sides, upright
 from jaxdet.boxes.overlap import iou
 from jaxdet.matchers.assignment import Assignment, conclude, match_images
 from jaxdet.matchers.bidding import highest_offers, highest_overlaps, offers
@@ -61,5 +61,5 @@ class PriorMatcher(Record):
 
 
 def _at_origin(boxes: Array) -> Array:
-    width, height = sides(boxes)
+    width, height = sides(upright(boxes))
     return from_centres(0 * width, 0 * height, width, height)

@@ -16,6 +16,10 @@ from jaxdet._arrays.loops import while_loop
 from jaxdet._arrays.numerics import count, indices, masked, packed
 from jaxdet._arrays.platform import by_platform
 from jaxdet._arrays.ranking import top_k
+from jaxdet._cpu.sieve import sieved
+from jaxdet.boxes.frames import Frame
+from jaxdet.boxes.geometry import area, frame, is_rotated
+from jaxdet.boxes.intersection import at_most_shared
 from jaxdet.boxes.overlap import iou
 from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.structures.detections import Selection
@@ -36,6 +40,21 @@ class Pool(NamedTuple):
     def suppresses(self, others: "Pool", iou_threshold: Array) -> Bool[Array, "n others"]:
         """Which of these boxes would suppress which of the others."""
         return masked(iou(self.boxes[:, None], others.boxes[None]) > iou_threshold, self.rivals(others))
+
+    def strikes(
+        self, others: "Pool", alive: Bool[Array, " others"], frames: Frame | None, iou_threshold: Array
+    ) -> Array:
+        """Which of the others that are `alive` any of these suppresses. Their `frames` rule out far rotated ones."""
+
+        def is_struck(others: Pool) -> Array:
+            return self.suppresses(others, iou_threshold).any(0)
+
+        if frames is None:
+            return is_struck(others)
+        own, theirs = frame(self.boxes[:, None]), jax.tree.map(lambda column: column[None], frames)
+        most = 1.01 * at_most_shared(own, theirs)  # With room for rounding.
+        near = masked(most > iou_threshold * (area(own) + area(theirs) - most), self.rivals(others))
+        return sieved(is_struck, others, (near.any(0) | (iou_threshold < 0)) & alive)
 
     def only(self, kept: Bool[Array, " n"]) -> "Pool":
         """The same pool, in which a copy of the first box, which is always kept, stands in for each that is not."""
@@ -81,15 +100,20 @@ def suppress(pool: Pool, keys: Float[Array, " n"], ids: Int[Array, " n"], iou_th
     width = min(by_platform(cpu=_WORD, accelerator=pool_size(len(kept.ids))), len(keys))
     if width == 0:
         return kept
+    frames = frame(pool.boxes) if is_rotated(pool.boxes) else None
 
     def trip(state: tuple[Array, Kept, Array]) -> tuple[Array, Kept, Array]:
         keys, kept, _ = state
         best, places = top_k(keys, width)
         leaders = take(pool, places)
         stays = _settle(leaders, best > -jnp.inf, iou_threshold)
-        struck = leaders.only(stays).suppresses(pool, iou_threshold).any(0)
-        keys = jnp.where(struck, -jnp.inf, keys).at[places].set(-jnp.inf)
-        return keys, kept.plus(take(ids, places), stays), best[-1] > -jnp.inf
+        keys = keys.at[places].set(-jnp.inf)
+        struck = leaders.only(stays).strikes(pool, keys > -jnp.inf, frames, iou_threshold)
+        return (
+            jnp.where(struck, -jnp.inf, keys),
+            kept.plus(take(ids, places), stays),
+            best[-1] > -jnp.inf,
+        )
 
     start = (keys, kept, jnp.bool_(True))
     if width == len(keys):

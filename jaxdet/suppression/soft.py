@@ -20,6 +20,7 @@ from jaxdet.boxes.overlap import iou
 from jaxdet.masks.overlap import mask_iou_matrix
 from jaxdet.structures.detections import Detections
 from jaxdet.suppression.greedy import Kept, Pool
+from jaxdet.typing import AnyBoxes
 
 Decay = Callable[[Array], Array]
 """From IoUs to the factors, in 0..1, that they multiply a score by."""
@@ -47,7 +48,7 @@ class LinearDecay(Record):
 
 @compiled
 def soft_nms(
-    boxes: Float[Array, "*#batch N 4"],
+    boxes: AnyBoxes,
     scores: Float[Array, "*#batch N"],
     *,
     decay: Decay = GaussianDecay(),
@@ -61,7 +62,7 @@ def soft_nms(
     Time is N × (boxes kept). Gradients reach the boxes and scores kept, with the decay held constant.
 
     Args:
-        boxes: `[..., N, 4]`.
+        boxes: `[..., N, 4]`, or rotated.
         scores: `[..., N]`. Those under 0 are dropped, since decay would raise them.
         decay: `GaussianDecay`, `LinearDecay`, or your own.
         labels: `[..., N]`. If given, only boxes of one label decay each other.
@@ -113,7 +114,7 @@ def _boxes_or_masks(arguments: dict[str, Any]) -> dict[str, Any]:
 
 @compiled_with(_boxes_or_masks)
 def matrix_nms(
-    boxes: Float[Array, "*#batch N 4"],
+    boxes: AnyBoxes,
     scores: Float[Array, "*#batch N"],
     *,
     decay: Decay = GaussianDecay(),
