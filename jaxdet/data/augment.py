@@ -11,6 +11,7 @@ from jaxtyping import Array, Num
 from jaxdet._arrays.annotations import Scalar, Secondary, Uncast
 from jaxdet._arrays.batching import per_image
 from jaxdet._arrays.compiled import compiled
+from jaxdet._arrays.numerics import add_up
 from jaxdet._arrays.random import Keys, image_keys
 from jaxdet.data.transform import Images, Transform, like
 from jaxdet.structures.truth import GroundTruth
@@ -154,10 +155,11 @@ def random_color(
         pixels = image if image.dtype == jnp.float64 else image.astype(jnp.float32)
         draws = jax.random.uniform(key, (4,), pixels.dtype, -1, 1)
         settings = jnp.stack([brightness, contrast, saturation, hue]).astype(pixels.dtype) * draws
-        grey, angle = pixels.mean(-1, keepdims=True), 2 * jnp.pi * settings[3]
-        across = (jnp.roll(pixels, 1, -1) - jnp.roll(pixels, -1, -1)) / 3**0.5  # A quarter turn about the grey axis.
-        colour = (1 + settings[2]) * ((pixels - grey) * jnp.cos(angle) + across * jnp.sin(angle))
-        pixels = (1 + settings[0]) * (grey.mean() + (1 + settings[1]) * (grey + colour - grey.mean()))
+        primaries, angle = jnp.eye(3, dtype=pixels.dtype), 2 * jnp.pi * settings[3]
+        across = (jnp.roll(primaries, 1, -1) - jnp.roll(primaries, -1, -1)) / 3**0.5  # A quarter turn about grey.
+        colours = 1 / 3 + (1 + settings[2]) * ((primaries - 1 / 3) * jnp.cos(angle) + across * jnp.sin(angle))
+        colours, grey = jax.lax.optimization_barrier(((1 + settings[1]) * colours, settings[1] * pixels.mean()))
+        pixels = (1 + settings[0]) * (add_up(pixels[..., i, None] * colours[None, None, i] for i in range(3)) - grey)
         return like(
             image, pixels.clip(0, jnp.iinfo(image.dtype).max if jnp.issubdtype(image.dtype, jnp.integer) else 1)
         )

@@ -11,7 +11,7 @@ from jaxdet._arrays.numerics import count
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.errors import DataError, noting
 from jaxdet.data.faults import picture_refusals
-from jaxdet.data.letterbox import resized
+from jaxdet.data.letterbox import per_corner
 from jaxdet.matchers.assignment import Matcher
 from jaxdet.structures.candidates import Anchors, Candidates
 from jaxdet.structures.ragged import slots_for
@@ -86,7 +86,11 @@ def obstacles(dataset: Dataset) -> list[str]:
 def unmatched_share(
     dataset: Dataset, matcher: Matcher, anchors: Anchors, image_size: tuple[int, int], *, letterbox: bool = True
 ) -> float:
-    """The share of the objects that no anchor would learn, with each image letterboxed or stretched to `image_size`."""
+    """The share of the objects that no anchor would learn, with each image letterboxed or stretched to `image_size`.
+
+    Rotated objects count as the upright boxes round them.
+    """
+    dataset = dataset.with_boxes(rotated=False)
     candidates = Candidates(anchors=anchors, boxes=anchors.boxes, image_size=image_size)
     if letterbox:
         dataset.check_sizes()
@@ -104,6 +108,6 @@ def unmatched_share(
         some = dataset.subset(range(start, min(start + _IMAGES_AT_ONCE, len(dataset))))
         zoom = np.divide(image_size, [sample.size or (1, 1) for sample in some.samples])
         zoom = zoom.min(1, keepdims=True).repeat(2, 1) if letterbox else zoom
-        truth = some.truth.replace(boxes=resized(some.truth.boxes, zoom))
+        truth = some.truth.replace(boxes=some.truth.boxes * per_corner(zoom))
         lost, objects = lost + int(unmatched(jax.tree.map(padded, truth))), objects + int(truth.countable.sum())
     return lost / objects if objects else math.nan

@@ -14,7 +14,8 @@ Places = Float[Array, "h w"]
 
 def bilinear(image: Num[Array, "H W D"], x: Places, y: Places, wanted: Bool[Array, "h w"]) -> Float[Array, "h w D"]:
     """Linear between the four nearest pixels."""
-    table, x, y = jax.lax.collapse(image, 0, 2), x - 0.5, y - 0.5
+    table = jax.lax.collapse(jax.lax.optimization_barrier(image), 0, 2)  # Or XLA makes it anew for each of the four.
+    x, y = x - 0.5, y - 0.5
 
     def share(across: int, down: int) -> Array:
         column, row = jnp.floor(x) + across, jnp.floor(y) + down
