@@ -36,6 +36,7 @@ nav:
       - detectors.md
       - set-prediction.md
       - masks-and-keypoints.md
+      - rotated-boxes.md
       - matchers.md
       - suppression.md
       - change-a-loss.md

@@ -12,7 +12,8 @@ from jaxdet.testing import Subject
 ONE_GRID = {"grids": ((4, 4),)}
 # Losses that put other terms through the same matching and sums as a loss that is not listed here.
 VARIANTS = tuple(
-    f"{name}_loss" for name in ("deformable_detr", "rt_detr", "rf_detr", "deim", "yolo_v2", "yolo_v10", "yolo26", "gfl")
+    f"{name}_loss"
+    for name in ("deformable_detr", "rt_detr", "rf_detr", "deim", "yolo_v2", "yolo_v10", "yolo26", "gfl", "yolo_obb")
 )
 
 
@@ -304,6 +305,63 @@ def drawn_transforms(s):
     return flipped, *(draw(s.key, s.images).truth(s.shaped_truth) for draw in others), flip.points(s.boxes[..., :2])
 
 
+def turned(s):
+    return jd.RotatedBoxes.of(
+        *jd.RotatedBoxes.from_upright(s.boxes).columns[:4], s.scores[..., 2].astype(jd.box_area(s.boxes).dtype)
+    )
+
+
+def rotated_geometry(s):
+    a, b = turned(s), turned(s)[..., ::-1, :]
+    overlaps = (overlap(a, b) for overlap in (jd.diou, jd.probiou, jd.gwd_overlap, jd.kld_overlap))
+    return *overlaps, a.enclosing, jd.RotatedBoxes.from_corners(tiles(s, 4, 2)).array[..., 2:4].prod(-1)
+
+
+def rotated_coding(s):
+    coder, deltas = jd.RotatedDeltaCoder(), s.raw[..., :5]
+    encoded = coder.encode(turned(s), s.anchors), jd.RotatedDistanceCoder().encode(turned(s), s.anchors)
+    return *encoded, coder.decode(deltas, turned(s)), jd.yolo_obb_decode(logits(s), bins(s), s.raw[..., 7], s.anchors)
+
+
+def yolo_obb(**options):
+    return lambda s: jd.yolo_obb_loss(
+        logits(s), bins(s), s.raw[..., 7], s.anchors, s.rotated_truth, **s.weights, **options
+    )
+
+
+def rotated_retinanet(s):
+    return jd.retinanet_loss(
+        logits(s), s.raw[..., 7:12], s.anchors, s.rotated_truth, coder=jd.RotatedDeltaCoder(), **s.weights
+    )
+
+
+def rotated_fcos(s):
+    heads = logits(s), s.raw[..., 8:13], s.raw[..., 7]
+    return jd.fcos_loss(*heads, s.anchors, s.rotated_truth, coder=jd.RotatedDistanceCoder(), **s.weights)
+
+
+def rotated_matcher(match, **options):
+    def call(s):
+        return match(s.candidates.replace(boxes=turned(s)), s.rotated_truth)
+
+    return Subject(f"{type(match).__name__} rotated", call, **options)
+
+
+def rotations(s):
+    return jd.random_rotate(s.key, s.images, s.rotated_truth), jd.draw_rotation(s.key, s.images).truth(s.shaped_truth)
+
+
+# The code of other subjects on the other kind of box, whose own parts are subjects too.
+ON_ROTATED_BOXES = [
+    weighted("retinanet_loss rotated", rotated_retinanet),
+    weighted("fcos_loss rotated", rotated_fcos),
+    rotated_matcher(jd.ATSSMatcher(k=3)),
+    rotated_matcher(jd.HungarianMatcher(), solves=True),
+    Subject("postprocess rotated", lambda s: jd.postprocess(turned(s), s.scores, iou_threshold=0.05, mask=s.mask)),
+    Subject(
+        "roi_align rotated", lambda s: jd.roi_align(s.images, turned(s), output_size=2, sampling_ratio=1, mask=s.mask)
+    ),
+]
 SUBJECTS = [
     plain("convert_boxes", lambda s: jd.convert_boxes(s.boxes, "yxyx", "cxcywh")),
     plain("box_area", lambda s: jd.box_area(s.boxes)),
@@ -458,4 +516,9 @@ SUBJECTS = [
     plain("yolo_mask_decode resize_masks mask_rcnn_decode paste_masks mask2former_decode", mask_decoders),
     plain("yolo_pose_decode keypoint_rcnn_decode oks oks_loss", keypoint_parts),
     plain("Transform draw_flip draw_scale_shift draw_crop", drawn_transforms),
+    plain("RotatedBoxes probiou gwd_overlap kld_overlap", rotated_geometry),
+    plain("RotatedDeltaCoder RotatedDistanceCoder yolo_obb_decode", rotated_coding),
+    weighted("yolo_obb_loss", yolo_obb(), smooth=yolo_obb(matcher=jd.FCOSMatcher())),
+    plain("random_rotate draw_rotation", rotations),
+    *ON_ROTATED_BOXES,
 ]

@@ -7,7 +7,7 @@ import pytest
 import jaxdet
 from jaxdet.testing import CHECKS
 from jaxdet.testing.subject import assert_same
-from tests.subjects import SUBJECTS, VARIANTS
+from tests.subjects import ON_ROTATED_BOXES, SUBJECTS, VARIANTS
 
 ON_THE_HOST = {
     "evaluate",
@@ -17,6 +17,7 @@ ON_THE_HOST = {
     "read_dataset",
     "read_detections",
     "write_coco_results",
+    *(f"write_{format}_{what}" for format in ("dota", "yolo_obb") for what in ("labels", "results")),
     "unmatched_share",
     "tuned_for",
     "compiled",
@@ -48,6 +49,7 @@ def case(subject, check):
     always = subject.name in ({"giou"} if check.__name__ == "sharding" else ALWAYS)
     thorough = [pytest.mark.thorough] if is_costly and not always else []
     thorough += [pytest.mark.exhaustive] * (is_variant and check.__name__ in OF_SHARED_PARTS)
+    thorough += [pytest.mark.thorough, pytest.mark.exhaustive] * (subject in ON_ROTATED_BOXES)
     return pytest.param(
         subject, check, id=f"{subject.name}-{check.__name__}", marks=[pytest.mark.xdist_group(subject.name), *thorough]
     )
@@ -83,7 +85,9 @@ def test_every_loss_is_checked_with_its_weights():
 @pytest.mark.parametrize(
     "subject",
     [
-        pytest.param(own, id=own.name, marks=[pytest.mark.exhaustive] * (own.name in VARIANTS))
+        pytest.param(
+            own, id=own.name, marks=[pytest.mark.exhaustive] * (own.name in VARIANTS or own in ON_ROTATED_BOXES)
+        )
         for own in SUBJECTS
         if own.weighted
     ],

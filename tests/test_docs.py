@@ -25,7 +25,7 @@ from tests.voc_folders import write_voc
 ROOT = Path(__file__).parent.parent
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW = {"detectors.md", "devices.md", "extending.md", "masks-and-keypoints.md", "set-prediction.md"}
+SLOW = {"detectors.md", "devices.md", "extending.md", "masks-and-keypoints.md", "set-prediction.md", "rotated-boxes.md"}
 
 
 def blocks(page, language):

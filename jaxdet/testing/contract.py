@@ -237,7 +237,9 @@ def check_matcher(matcher: Matcher, **options: Any) -> None:
     check_contract(Subject("matcher", lambda scene: matcher(scene.candidates, scene.truth), **options))
 
 
-def check_loss(loss: Callable[..., Loss], *rows: tuple[int, ...], shapes: bool = False, **options: Any) -> None:
+def check_loss(
+    loss: Callable[..., Loss], *rows: tuple[int, ...], shapes: bool = False, rotated: bool = False, **options: Any
+) -> None:
     """Run all ten checks on a loss, with 3 classes.
 
     Args:
@@ -245,6 +247,7 @@ def check_loss(loss: Callable[..., Loss], *rows: tuple[int, ...], shapes: bool =
             and whichever it takes of `anchors`, `image_size`, `key`, `rois` and `assignment`.
         rows: the shape of one candidate's row in each of those arrays, such as `(3,), (4,)` for logits and deltas.
         shapes: whether the truth has `instance_masks`, and 2 `keypoints` for each object.
+        rotated: whether its boxes are rotated instead.
         options: those of `Subject`. Finite differences are left out unless you pass `smooth=True`, since they disagree
             with any loss that holds a target constant.
     """
@@ -263,7 +266,7 @@ def check_loss(loss: Callable[..., Loss], *rows: tuple[int, ...], shapes: bool =
         }
         if "assignment" in names:
             given["assignment"] = MaxIoUMatcher(0.3, 0.2)(scene.candidates, scene.truth)
-        truth = scene.shaped_truth if shapes else scene.truth
+        truth = scene.rotated_truth if rotated else scene.shaped_truth if shapes else scene.truth
         return loss(*heads, truth=truth, **scene.weights, **{name: given[name] for name in given if name in names})
 
     check_contract(Subject("loss", call, **{"smooth": False, "weighted": True, **options}))

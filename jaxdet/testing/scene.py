@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdet._arrays.record import Record
+from jaxdet.boxes.rotated import RotatedBoxes
 from jaxdet.structures.candidates import Anchors, Candidates
 from jaxdet.structures.truth import GroundTruth
 
@@ -94,6 +95,14 @@ class Scene(Record):
         places = jnp.stack([0.7 * low + 0.3 * high, 0.4 * low + 0.6 * high], -2)
         labelled = jnp.stack([self.truth.labels != 1, self.truth.labels != 2], -1)[..., None].astype(low.dtype)
         return self.truth.replace(instance_masks=masks, keypoints=jnp.concatenate([places, labelled], -1))
+
+    @property
+    def rotated_truth(self) -> GroundTruth:
+        """The truth with each box turned by an angle that follows from its label."""
+        x, y, width, height, _ = RotatedBoxes.from_upright(jnp.asarray(self.truth.boxes)).columns
+        return self.truth.replace(
+            boxes=RotatedBoxes.of(x, y, width, height, 1.3 * self.truth.labels.astype(x.dtype) - 1)
+        )
 
     @property
     def weights(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from tests.subjects import SUBJECTS
 AREA = Case("area", lambda rng: (random_boxes(rng, 5),), jaxdet.box_area, [])
 # The tests of these losses run the benchmark's own peers, on smaller inputs.
 CHECKED_ELSEWHERE = (*sets.FAMILIES, "yolo_v10_loss", "yolo26_loss", "yolo_mask_loss", "yolo_pose_loss")
-CHECKED_ELSEWHERE += "mask_rcnn_loss", "keypoint_rcnn_loss", "mask2former_loss", "evaluate, masks"
+CHECKED_ELSEWHERE += "mask_rcnn_loss", "keypoint_rcnn_loss", "mask2former_loss", "evaluate, masks", "yolo_obb_loss"
 WITH_PEERS = [case for case in CASES if case.usual and case.peers and not case.name.startswith(CHECKED_ELSEWHERE)]
 
 

@@ -36,7 +36,7 @@ def falls(values):
 
 def test_all_the_studies_are_in_the_manual():
     page = (pages.DOCS / "studies.md").read_text("utf-8")
-    assert len(STUDIES) == 8
+    assert len(STUDIES) == 9
     assert all(f"<!-- {name} -->\n\n|" in page and f"images/{name}.png" in page for name in STUDIES)
 
 
@@ -115,6 +115,13 @@ def test_stricter_thresholds_and_rules_lower_the_ap(quick_run):
     _, _, coco_ap50, coco_ap = by_rules["AP"]
     assert [by_score["AP50"][1], by_nms["AP50"][2], by_hit["AP"][1]] == pytest.approx([coco_ap50] * 3)
     assert coco_ap50 > coco_ap > 0
+
+
+@pytest.mark.thorough
+@pytest.mark.exhaustive
+def test_each_rotated_loss_learns_and_slender_objects_are_harder(quick_run):
+    ap75, ap50 = quick_run("rotated_losses")
+    assert all(ap50[name][1] > max(ap50[name][-1], ap75[name][1], 0.02) for name in ap50)
 
 
 @pytest.mark.thorough

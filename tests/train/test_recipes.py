@@ -27,7 +27,7 @@ def test_a_recipe_learns_to_find_the_objects_of_one_batch(name, monkeypatch):
         monkeypatch.setattr(selective_search, "_regions", lambda image: WINDOWS)
     scenes = jaxdet.SyntheticScenes(SIZE, max_objects=2, min_size=0.4, max_size=0.6)
     recipe = RECIPES[name](width=8, levels=1, **{"pool": 4} if issubclass(RECIPES[name], Proposed) else {})
-    images, truth = scenes(jax.random.key(2), 4, **recipe.asked)
+    images, truth = scenes(jax.random.key(2), 4, rotated=recipe.rotated, **recipe.asked)
     steps = 240 if name == "rt-detr" else 80  # Its noisy queries are new at every step, and cannot be learnt by heart.
     source = open_source(Plan(recipe, steps=steps, batch_size=4, learning_rate=0.03, scenes=scenes))
     monkeypatch.setattr(type(source), "feed", lambda self, start: itertools.repeat((images, truth)))
