@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxdet.data.dota import is_dota
 from jaxdet.data.errors import DataError, reading
 from jaxdet.data.files import lines_of, number
 from jaxdet.data.shapes import Shapes
@@ -27,8 +28,8 @@ class Row(NamedTuple):
 
 
 def is_row(line: str) -> bool:
-    """Whether a line is meant as a row, sound or not. A name, a path or a sentence is not."""
-    return _THREE_NUMBERS.match(line) is not None
+    """Whether a line is meant as a row, sound or not. A name, a path, a sentence or DOTA's row is not."""
+    return _THREE_NUMBERS.match(line) is not None and not is_dota(line)
 
 
 def parse_rows(path: Path, *, scored: bool = False, keypoint_shape: tuple[int, int] | None = None) -> list[Row]:

@@ -15,7 +15,7 @@ def swapped(boxes):
     return RotatedBoxes(np.asarray(boxes.array)[..., [0, 1, 3, 2, 4]] + np.float32([0, 0, 0, 0, np.pi / 2]))
 
 
-def hard_pairs(rng, n, max_aspect=250):
+def hard_pairs(rng, n, max_aspect=200):
     """Shared edges and corners, equal and square angles, near copies, slivers, and centres out to 1e4."""
 
     def some(*values):

@@ -234,7 +234,22 @@ def test_train_predict_and_evaluate_on_files(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("XLA_FLAGS", os.environ.get("XLA_FLAGS", ""))  # `train` adds to them.
     assert (
         main(
-            ["train", "yolov8-obb", "--data", "d", "--out", "run", "--steps", "2", "--width", "8", "--batch-size", "4"]
+            [
+                "train",
+                "yolov8-obb",
+                "--data",
+                "d",
+                "--out",
+                "run",
+                "--steps",
+                "2",
+                "--rotate",
+                "90",
+                "--width",
+                "8",
+                "--batch-size",
+                "4",
+            ]
         )
         == 0
     )

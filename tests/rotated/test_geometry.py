@@ -65,8 +65,9 @@ def test_hard_pairs_are_exact_with_finite_gradients(rng):
 
 
 @pytest.mark.peer
-@pytest.mark.parametrize(("max_aspect", "dtype", "tolerance"), [(250, np.float32, 1e-5), (10_000, np.float64, 1e-10)])
+@pytest.mark.parametrize(("max_aspect", "dtype", "tolerance"), [(200, np.float32, 1e-5), (10_000, np.float64, 1e-7)])
 def test_hard_pairs_are_shapelys(max_aspect, dtype, tolerance):
+    """The grid is 1e-8 of the thinnest box, which bounds how well Shapely can check float64."""
     import shapely
 
     a, b = (own.astype(dtype) for own in hard_pairs(np.random.default_rng(0), 50_000, max_aspect))

@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxdet.data.dataset import Dataset, Origin
 from jaxdet.data.descriptions import SUFFIXES, Description, is_yaml
-from jaxdet.data.dota import is_dota
 from jaxdet.data.errors import DataError, noting
 from jaxdet.data.files import first_line_of
 from jaxdet.data.finding.classes import account_for_lists, described, nearest_descriptions
@@ -46,7 +45,7 @@ class YoloLayout(Layout):
     def labelled(self, but: Container[str] = ()) -> Iterator[tuple[str, Path]]:
         for folder in self.survey.folders:
             for name in folder.with_suffix(".txt"):
-                if name[:-4] not in but and is_row(line := first_line_of(folder.path / name)) and not is_dota(line):
+                if name[:-4] not in but and is_row(first_line_of(folder.path / name)):
                     yield name[:-4], folder.path / name
 
     def arrange(self) -> None:

@@ -22,8 +22,8 @@ class YoloV8Obb(YoloV8):
     name = "yolov8-obb"
     rotated = True
 
-    rotate: float = 180.0
-    """Pictures from files are turned by up to so many degrees either way. Give less where they have a top."""
+    rotate: float = 0.0
+    """Pictures from files are turned by up to so many degrees either way. 180 suits long runs on views from above."""
 
     @property
     def max_angle(self) -> float:
