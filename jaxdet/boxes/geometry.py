@@ -147,7 +147,7 @@ def scale_boxes(boxes: InImages | RotatedBoxes, factors: ImageSize) -> InImages 
     Array([[ 2., 10.,  4., 20.]], dtype=float32)
     """
     if isinstance(boxes, RotatedBoxes):
-        zoom = per_corner(factors, boxes)[..., :2]
+        zoom = per_corner(factors, boxes)[..., :2].astype(boxes.dtype)
         return boxes.mapped(
             zoom[..., None] * jnp.expand_dims(jnp.eye(2, dtype=zoom.dtype), range(zoom.ndim - 1)), 0 * zoom
         )

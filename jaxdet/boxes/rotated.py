@@ -1,9 +1,12 @@
 """Boxes that are turned about their centres."""
 
+import functools
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -55,8 +58,9 @@ class RotatedBoxes(Wrapper):
     @staticmethod
     def of(x: Any, y: Any, width: Any, height: Any, angle: Any) -> "RotatedBoxes":
         """From the five numbers as separate arrays, which broadcast."""
-        xp = library(x, y, width, height, angle)
-        return RotatedBoxes(xp.stack(xp.broadcast_arrays(x, y, width, height, angle), -1))
+        columns = x, y, width, height, angle
+        xp, like = library(columns), sum(columns)  # Unlike broadcasting, `where` also gives them all one sharding.
+        return RotatedBoxes(xp.stack([xp.where(True, column, like) for column in columns], -1))
 
     @staticmethod
     @_anywhere
@@ -66,31 +70,34 @@ class RotatedBoxes(Wrapper):
         >>> jaxdet.RotatedBoxes.from_corners([[0, 0], [4, 0], [4, 2], [1, 1]]).array.tolist()
         [2.0, 1.0, 4.0, 2.0, 0.0]
         """
-        xp, points = library(points), _floats(points, "points", 4, 2)
-        x, y = xp.unstack(points - points[..., :1, :], axis=-1)
-        # One of its sides runs through two of the points, so each of the six pairs is tried.
-        pairs = list(itertools.combinations(range(4), 2))
-        run, rise = (xp.stack([own[..., j] - own[..., i] for i, j in pairs], -1) for own in (x, y))
-        angle = xp.arctan2(rise, xp.where(abs(run) + abs(rise) == 0, 1, run))
-        axes = Frame.of(*[xp.zeros_like(angle)] * 4, angle)
-        u, v = (
-            xp.stack(own) for own in zip(*(axes.local(x[..., i, None], y[..., i, None]) for i in range(4)), strict=True)
-        )
-        width, height = u.max(0) - u.min(0), v.max(0) - v.min(0)
-        x, y = axes.placed(u.min(0) + width / 2, v.min(0) + height / 2)
-        best, least = (x[..., 0], y[..., 0], width[..., 0], height[..., 0], angle[..., 0]), xp.inf
-        for option in zip(*(xp.unstack(own, axis=-1) for own in (x, y, width, height, angle)), strict=True):
-            area = option[2] * option[3]
-            best = tuple(xp.where(area < least, new, old) for new, old in zip(option, best, strict=True))
-            least = xp.minimum(area, least)
-        return RotatedBoxes.of(best[0] + points[..., 0, 0], best[1] + points[..., 0, 1], *best[2:]).long_edge()
+        xp = library(points)
+        xs, ys = (xp.unstack(own, axis=-1) for own in xp.unstack(_floats(points, "points", 4, 2), axis=-1))
+
+        def span(values: Sequence[Array]) -> tuple[Array, Array]:
+            low, high = functools.reduce(xp.minimum, values), functools.reduce(xp.maximum, values)
+            return (low + high) / 2, high - low
+
+        def along(i: int, j: int) -> Frame:
+            """The box round the points that has a side parallel to the line through two of them."""
+            run, rise = xs[j] - xs[i], ys[j] - ys[i]
+            run = xp.where((run == 0) & (rise == 0), 1, run)
+            length = xp.hypot(run, rise)
+            axes = Frame(xs[0], ys[0], *[0 * length] * 3, run / length, rise / length)  # Its angle is found last.
+            (u, width), (v, height) = map(span, zip(*map(axes.local, xs, ys), strict=True))
+            return Frame(*axes.placed(u, v), width, height, *axes[4:])
+
+        def smaller(a: Frame, b: Frame) -> Frame:
+            return jax.tree.map(functools.partial(xp.where, b.width * b.height < a.width * a.height), b, a)
+
+        best = functools.reduce(smaller, itertools.starmap(along, itertools.combinations(range(4), 2)))
+        return RotatedBoxes.of(*best[:4], xp.arctan2(best.sin, best.cos)).long_edge()
 
     @staticmethod
     @_anywhere
     def from_upright(boxes: Float[Array, "*#batch 4"]) -> "RotatedBoxes":
         """`(x1, y1, x2, y2)` boxes, at an angle of 0."""
         x1, y1, x2, y2 = library(boxes).unstack(_floats(boxes, "boxes", 4), axis=-1)
-        return RotatedBoxes.of((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1, library(boxes).zeros_like(x1))
+        return RotatedBoxes.of((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1, 0)
 
     @staticmethod
     @_anywhere

@@ -69,7 +69,7 @@ class L1Cost(PairCost):
         if is_rotated(ours, theirs):
             ours = rotated(ours).near(0.0)[..., None, :, :]
             theirs = rotated(theirs)[..., None, :].near(ours.columns[4])
-            units = *corners(per_corner(size, ours)), math.pi
+            units = *corners(per_corner(size, ours).astype(ours.dtype)), math.pi
             gaps = (abs(a - b) / unit for a, b, unit in zip(ours.columns, theirs.columns, units, strict=True))
             return self.weight * add_up(gaps)
         ours, theirs = (corners(convert_boxes(normalize_boxes(own, size), "xyxy", "cxcywh")) for own in (ours, theirs))
