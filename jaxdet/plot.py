@@ -70,7 +70,7 @@ def draw_assignment(
         raise ValueError(f"assignment: expected that of one image, got batch axes {batch or np.shape(places)[:-2]}")
     has_predictions = np.shape(candidates.boxes)[:-1] == np.shape(places)[:-1]  # type: ignore[arg-type]
     places, boxes = map(_on_host, (places, candidates.boxes if has_predictions else places))
-    truth, assignment, coverage = jax.device_get((truth, assignment, assignment.coverage(boxes, truth)))  # type: ignore[arg-type]
+    truth, assignment, coverage = jax.device_get((truth, assignment, assignment.coverage(boxes, truth)))
     _show(axes, image)
     x, y = rotated(places).columns[:2]
     ignored = ~assignment.positive & ~assignment.negative

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Real
 from jaxdet._arrays.annotations import ImageSize, Scalar, Secondary, Uncast
 from jaxdet._arrays.random import Keys
 from jaxdet.boxes.overlap import Overlap
-from jaxdet.boxes.rotated import RotatedBoxes
+from jaxdet.boxes.rotated import OrRotated
 from jaxdet.structures.candidates import AnyAnchors
 
 __all__ = [
@@ -47,7 +47,7 @@ Boxes = Float[Array, "*#batch N 4"]
 Deltas = Float[Array, "*#batch N 4"]
 """What a coder turns into those boxes."""
 
-AnyBoxes = Boxes | RotatedBoxes
+AnyBoxes = Boxes | OrRotated
 """An upright or a rotated box for each candidate."""
 
 AnyDeltas = Float[Array, "*#batch N deltas"]

@@ -314,7 +314,7 @@ def turned(s):
 def rotated_geometry(s):
     a, b = turned(s), turned(s)[..., ::-1, :]
     overlaps = (overlap(a, b) for overlap in (jd.diou, jd.probiou, jd.gwd_overlap, jd.kld_overlap))
-    return *overlaps, a.enclosing, jd.RotatedBoxes.from_corners(tiles(s, 4, 2)).array[..., 2:4].prod(-1)
+    return *overlaps, a.enclosing, jd.box_area(jd.RotatedBoxes.from_corners(tiles(s, 4, 2)))
 
 
 def rotated_coding(s):

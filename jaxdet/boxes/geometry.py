@@ -8,9 +8,9 @@ from jaxtyping import Array, Bool, Float
 from jaxdet._arrays.annotations import ImageSize
 from jaxdet._arrays.compiled import compiled
 from jaxdet.boxes.frames import Frame
-from jaxdet.boxes.rotated import RotatedBoxes
+from jaxdet.boxes.rotated import OrRotated, RotatedBoxes
 
-AnyBox = Float[Array, "*#batch 4"] | RotatedBoxes
+AnyBox = Float[Array, "*#batch 4"] | OrRotated
 """Boxes of either kind, with any leading axes."""
 Corners = tuple[Array, ...]
 """x1, y1, x2 and y2 as four arrays, the form in which XLA vectorises over boxes."""

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxdet._arrays.numerics import add_up
 from jaxdet._arrays.wrapper import library
 from jaxdet.boxes.frames import Frame
 
@@ -70,7 +71,7 @@ def _intersection_jvp(boxes: tuple[Frame, Frame], tangents: tuple[Frame, Frame])
 
 def _swept(box: Frame, other: Frame, moved: Frame) -> Array:
     """The area that the edges of a box gain as it moves, over their parts that lie inside the other."""
-    own, gain = other.seen(box), 0
+    own, gains = other.seen(box), []
     u, v = moved.x * box.cos + moved.y * box.sin, moved.y * box.cos - moved.x * box.sin
     for (x, y), depth, length, shift, growth in (
         ((own.cos, own.sin), box.width, box.height, u, moved.width),
@@ -81,8 +82,8 @@ def _swept(box: Frame, other: Frame, moved: Frame) -> Array:
             down = _within(own.y + side * y * depth / 2, side * x, other.height / 2, length / 2)
             start, end = jnp.maximum(across[0], down[0]), jnp.minimum(across[1], down[1])
             inside = jnp.maximum(end - start, 0) * across[2] * down[2]
-            gain += inside * (side * shift + growth / 2 - (start + end) / 2 * moved.angle)
-    return gain  # type: ignore[return-value]
+            gains.append(inside * (side * shift + growth / 2 - (start + end) / 2 * moved.angle))
+    return add_up(gains)
 
 
 def _within(middle: Array, step: Array, limit: Array, half: Array) -> tuple[Array, Array, Array]:

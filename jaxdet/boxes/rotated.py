@@ -4,12 +4,13 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxdet._arrays.annotations import Secondary
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.wrapper import Wrapper, library, on_host_or
 from jaxdet.boxes.frames import Frame
@@ -82,7 +83,7 @@ class RotatedBoxes(Wrapper):
             run, rise = xs[j] - xs[i], ys[j] - ys[i]
             run = xp.where((run == 0) & (rise == 0), 1, run)
             length = xp.hypot(run, rise)
-            axes = Frame(xs[0], ys[0], *[0 * length] * 3, run / length, rise / length)  # Its angle is found last.
+            axes = Frame(xs[0], ys[0], run, run, run, run / length, rise / length)  # Only its place and axes are read.
             (u, width), (v, height) = map(span, zip(*map(axes.local, xs, ys), strict=True))
             return Frame(*axes.placed(u, v), width, height, *axes[4:])
 
@@ -161,7 +162,7 @@ class RotatedBoxes(Wrapper):
         return self._written(-_QUARTER / 2, long_edge=True)
 
     @_anywhere
-    def near(self, angle: Float[Array, " *#batch"]) -> "RotatedBoxes":
+    def near(self, angle: Secondary[Float[Array, " *#batch"]] | float) -> "RotatedBoxes":
         """The same boxes in the one form whose angle is within 45° of `angle`."""
         return self._written(angle - _QUARTER / 2, long_edge=False)
 
@@ -201,6 +202,13 @@ class RotatedBoxes(Wrapper):
         swapped = turns % 2 == 1
         width, height = xp.where(swapped, height, width), xp.where(swapped, width, height)
         return RotatedBoxes.of(x, y, width, height, angle - turns * _QUARTER)
+
+
+# For a union with an array. A type checker sees `Any`, so that code written for upright boxes needs no casts.
+if TYPE_CHECKING:
+    OrRotated = Any
+else:
+    OrRotated = RotatedBoxes
 
 
 def _rules(convention: Convention) -> _Rules:

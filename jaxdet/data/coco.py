@@ -159,7 +159,7 @@ def parse_coco(path: Path) -> tuple[Dataset, Contents]:
     for image, start, end in zip(images, [0, *ends], ends, strict=False):
         name, size = image_name(image.file_name) or str(image.id), (round(image.height or 0), round(image.width or 0))
         more = image.id, image.path, partial(shapes.between, start, end), _federated(image, names)
-        samples.append(Sample._make((name, path, None, size, *[c[start:end] for c in columns], *more)))
+        samples.append(Sample._make((name, path, None, size, *[c[start:end] for c in columns], *more, None)))
     skeletons = [one.keypoints for one in categories if isinstance(one.keypoints, list) and one.keypoints]
     points, mirrors = max(map(len, skeletons), default=0), set(map(mirror_of, skeletons))
     origin = Origin(

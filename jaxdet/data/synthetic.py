@@ -112,7 +112,7 @@ class SyntheticScenes(Record):
         def filled(colour: Array) -> Array:
             return jnp.clip(jnp.tile(colour, (1, width)) + noise, 0, 1)
 
-        def add(state: tuple[Array, Array], slot: tuple[Array, ...]) -> tuple[tuple[Array, Array], None]:
+        def add(state: tuple[Array, Array], slot: tuple[Any, ...]) -> tuple[tuple[Array, Array], None]:
             (rows, top_area), (box, label, real, area, colour) = state, slot
             shows = real & _covers(box, label, x.repeat(3, 1), y) & (area < top_area)
             return (jnp.where(shows, filled(colour), rows), jnp.where(shows, area, top_area)), None
@@ -137,9 +137,10 @@ def _keys(key: Keys, batch_size: int | None) -> Array:
 def _turned(key: Array, sides: Array, place: Array, whole: Array) -> RotatedBoxes:
     """Boxes at any angle, shrunk if they would not fit, at that `place` from 0 to 1 among those inside the image."""
     angle = jax.random.uniform(jax.random.fold_in(key, 3), (len(sides),), jnp.float32, -jnp.pi, jnp.pi)
-    room = 2 * RotatedBoxes.of(0 * angle, 0 * angle, *sides.T, angle).enclosing[:, 2:]
+    room = 2 * RotatedBoxes.of(0, 0, sides[:, 0], sides[:, 1], angle).enclosing[:, 2:]
     zoom = jnp.minimum((whole / room).min(1, keepdims=True), 1)
-    return RotatedBoxes.of(*(zoom * room / 2 + place * (whole - zoom * room)).T, *(zoom * sides).T, angle)
+    centres = zoom * room / 2 + place * (whole - zoom * room)
+    return RotatedBoxes(jnp.concatenate([centres, zoom * sides, angle[:, None]], 1))
 
 
 def _log_uniform(draw: Array, low: float, high: float) -> Array:

@@ -99,6 +99,7 @@ class Transform(Record):
             if own._only_flips:
                 return truth.replace(boxes=moved).keep(truth.mask)
             view = own._view(moved.dtype)
+            boxes: Any
             if isinstance(moved, RotatedBoxes):
                 boxes, visible = moved, ioa(moved, jnp.concatenate(view)) * box_area(moved)
                 is_whole = (moved.enclosing == _cut(moved.enclosing, *view)).all(-1)
@@ -135,11 +136,12 @@ class Transform(Record):
             return points
         zoom, offset = self._affine()
         if self.angle is not None:
-            points = jnp.stack(self._turned(*points.T, self.angle), 1)
+            points = jnp.stack(self._turned(points[:, 0], points[:, 1], self.angle), 1)
         return points * zoom[None] + offset[None]
 
     def _turned(self, x: Array, y: Array, angle: Array) -> tuple[Array, Array]:
-        centre = Frame.of(*jnp.array(self.image_size[::-1], angle.dtype) / 2, *jnp.zeros(2, angle.dtype), angle)
+        height, width = jnp.array(self.image_size, angle.dtype)
+        centre = Frame.of(width / 2, height / 2, width, height, angle)
         return centre.placed(x - centre.x, y - centre.y)
 
     def _boxes(self, boxes: Any) -> Any:

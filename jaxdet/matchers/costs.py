@@ -6,13 +6,13 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdet._arrays.annotations import Scalar
+from jaxdet._arrays.annotations import ImageSize, Scalar
 from jaxdet._arrays.batching import per_image
 from jaxdet._arrays.compiled import compiled
 from jaxdet._arrays.numerics import add_up, masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.formats import convert_boxes
-from jaxdet.boxes.geometry import box_area, corners, is_rotated, normalize_boxes, per_corner, rotated
+from jaxdet.boxes.geometry import AnyBox, box_area, corners, is_rotated, normalize_boxes, per_corner, rotated
 from jaxdet.boxes.overlap import giou, iou_matrix
 from jaxdet.keypoints import Sigmas, oks_loss
 from jaxdet.losses.elementwise import focal_weight
@@ -66,14 +66,8 @@ class L1Cost(PairCost):
     @compiled
     def __call__(self, candidates: Candidates, truth: GroundTruth) -> CostMatrix:
         size, ours, theirs = candidates.frame(self), candidates.need("boxes", self), truth.keep(truth.mask).boxes
-        if is_rotated(ours, theirs):
-            ours = rotated(ours).near(0.0)[..., None, :, :]
-            theirs = rotated(theirs)[..., None, :].near(ours.columns[4])
-            units = *corners(per_corner(size, ours).astype(ours.dtype)), math.pi
-            gaps = (abs(a - b) / unit for a, b, unit in zip(ours.columns, theirs.columns, units, strict=True))
-            return self.weight * add_up(gaps)
-        ours, theirs = (corners(convert_boxes(normalize_boxes(own, size), "xyxy", "cxcywh")) for own in (ours, theirs))
-        return self.weight * add_up(abs(a[..., None, :] - b[..., None]) for a, b in zip(ours, theirs, strict=True))
+        gaps = (_rotated_gaps if is_rotated(ours, theirs) else _upright_gaps)(ours, theirs, size)
+        return self.weight * add_up(map(abs, gaps))
 
 
 class GIoUCost(PairCost):
@@ -108,6 +102,18 @@ class OKSCost(PairCost):
 def surprise(probability: Array) -> Array:
     """−log p, kept finite at 0 by the constant that the reference implementations use."""
     return -jnp.log(jnp.maximum(probability, 0) + 1e-8)
+
+
+def _upright_gaps(ours: Array, theirs: Array, size: ImageSize) -> list[Array]:
+    both = (corners(convert_boxes(normalize_boxes(own, size), "xyxy", "cxcywh")) for own in (ours, theirs))
+    return [a[..., None, :] - b[..., None] for a, b in zip(*both, strict=True)]
+
+
+def _rotated_gaps(ours: AnyBox, theirs: AnyBox, size: ImageSize) -> list[Array]:
+    guesses = rotated(ours).near(0.0)[..., None, :, :]
+    objects = rotated(theirs)[..., None, :].near(guesses.columns[4])
+    units: list = [*corners(per_corner(size, guesses).astype(guesses.dtype)), math.pi]
+    return [(a - b) / unit for a, b, unit in zip(guesses.columns, objects.columns, units, strict=True)]
 
 
 def _class_scores(candidates: Candidates, truth: GroundTruth, by: object) -> CostMatrix:

@@ -170,12 +170,9 @@ def _taps(at: Array, size: Int[Array, " R"], axis: int) -> tuple[Array, Array]:
     pixels = jnp.concatenate([before, jnp.minimum(before + 1, last)], axis).astype(jnp.int32)
     weights = jnp.concatenate([jnp.where(outside, 0, share) for share in (1 - (at - before), at - before)], axis)
     # A rotated box's samples vary along the other axis too, where each meets both of the other coordinate's pixels.
-    other = 3 - axis
-    return (
-        (pixels, weights)
-        if at.shape[other] == 1
-        else tuple(jnp.concatenate([own] * 2, other) for own in (pixels, weights))
-    )
+    if at.shape[other := 3 - axis] > 1:
+        pixels, weights = (jnp.concatenate([own, own], other) for own in (pixels, weights))
+    return pixels, weights
 
 
 def _each(values: Array) -> Array:

@@ -15,7 +15,7 @@ from jaxdet._arrays.batching import take
 from jaxdet._arrays.numerics import at_least_float32, masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import AnyBox, has_nan
-from jaxdet.boxes.rotated import RotatedBoxes
+from jaxdet.boxes.rotated import OrRotated
 
 
 class Anchors(Record):
@@ -28,7 +28,7 @@ class Anchors(Record):
         grid_sizes: `(rows, columns)` of each level.
     """
 
-    boxes: Float[Array, "*#batch N 4"] | RotatedBoxes
+    boxes: Float[Array, "*#batch N 4"] | OrRotated
     _: KW_ONLY
     strides: Float[Array, "*#batch N"] | None = None
     level_sizes: tuple[int, ...] | None = None
@@ -56,7 +56,7 @@ class Anchor(Anchors):
     strides: Float[Array, " *#batch"] | None = None
 
 
-AnyAnchors = Anchors | Float[Array, "*#batch N 4"] | RotatedBoxes
+AnyAnchors = Anchors | Float[Array, "*#batch N 4"] | OrRotated
 """`Anchors`, or their boxes alone."""
 
 
@@ -116,7 +116,7 @@ class Candidates(Record):
 
     _: KW_ONLY
     anchors: AnyAnchors | None = None
-    boxes: Float[Array, "*#batch N 4"] | RotatedBoxes | None = None
+    boxes: Float[Array, "*#batch N 4"] | OrRotated | None = None
     scores: Uncast[Float[Array, "*#batch N C"]] | LazyScores | None = _Scores()  # type: ignore[assignment]
     mask: Bool[Array, "*#batch N"] | None = None
     image_size: ImageSize | None = None

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.rotated import RotatedBoxes
+from jaxdet.boxes.rotated import OrRotated
 from jaxdet.structures.indexing import ByImage, rows_at
 
 
@@ -37,7 +37,7 @@ class Detections(Record, ByImage):
         keypoints: `[..., K, points, 3]`: x and y in the boxes' unit, then a score.
     """
 
-    boxes: Float[Array, "*#batch K 4"] | RotatedBoxes
+    boxes: Float[Array, "*#batch K 4"] | OrRotated
     scores: Float[Array, "*#batch K"]
     labels: Int[Array, "*#batch K"]
     mask: Bool[Array, "*#batch K"]

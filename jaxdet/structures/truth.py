@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from jaxdet._arrays.numerics import masked
 from jaxdet._arrays.record import Record
 from jaxdet.boxes.geometry import box_area
-from jaxdet.boxes.rotated import RotatedBoxes
+from jaxdet.boxes.rotated import OrRotated, RotatedBoxes
 from jaxdet.structures.indexing import ByImage
 from jaxdet.structures.ragged import box_rows, column_rows, keypoint_rows, mask_rows, pad_rows, slots_for
 
@@ -32,7 +32,7 @@ class GroundTruth(Record, ByImage):
             not labelled.
     """
 
-    boxes: Float[Array, "*#batch M 4"] | RotatedBoxes
+    boxes: Float[Array, "*#batch M 4"] | OrRotated
     labels: Int[Array, "*#batch M"]
     mask: Bool[Array, "*#batch M"]
     _: KW_ONLY

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxdet._arrays.batching import take
 from jaxdet._arrays.numerics import is_label, masked
 from jaxdet._arrays.record import Record
-from jaxdet.boxes.rotated import RotatedBoxes
+from jaxdet.boxes.rotated import OrRotated
 from jaxdet.structures.candidates import Anchors
 from jaxdet.structures.truth import GroundTruth
 
@@ -30,7 +30,7 @@ class Target(Record):
     """
 
     positive: Bool[Array, ""]
-    box: Float[Array, "4"] | RotatedBoxes
+    box: Float[Array, "4"] | OrRotated
     label: Int[Array, ""]
     index: Int[Array, ""]
     quality: Float[Array, ""]

@@ -21,7 +21,7 @@ from jaxdet.boxes.frames import Frame
 from jaxdet.boxes.geometry import area, frame, is_rotated
 from jaxdet.boxes.intersection import at_most_shared
 from jaxdet.boxes.overlap import iou
-from jaxdet.boxes.rotated import RotatedBoxes
+from jaxdet.boxes.rotated import OrRotated
 from jaxdet.structures.detections import Selection
 
 _WORD = 32
@@ -30,7 +30,7 @@ _WORD = 32
 class Pool(NamedTuple):
     """Boxes that compete: all with all or, given labels, each with those of its own label."""
 
-    boxes: Float[Array, "n 4"] | RotatedBoxes
+    boxes: Float[Array, "n 4"] | OrRotated
     labels: Int[Array, " n"] | None
 
     def overlaps(self, others: "Pool") -> Float[Array, "n others"]:
