@@ -22,6 +22,7 @@ from jaxdet.data.letterbox import letterbox, letterbox_boxes, unletterbox_boxes
 from jaxdet.data.read import read_dataset
 from jaxdet.data.results import read_detections, write_coco_results
 from jaxdet.data.synthetic import SyntheticScenes
+from jaxdet.data.tiles import cut_tiles, merge_tiles, tile_windows
 from jaxdet.data.transform import Transform
 from jaxdet.data.writing import write_dota_labels, write_dota_results, write_yolo_obb_labels, write_yolo_obb_results
 from jaxdet.detectors.centernet import centernet_decode, centernet_loss
@@ -124,6 +125,7 @@ __all__ = [
     "compiled",
     "convert_boxes",
     "crop_masks",
+    "cut_tiles",
     "d_fine_loss",
     "deformable_detr_loss",
     "deim_loss",
@@ -177,6 +179,7 @@ __all__ = [
     "mask_rcnn_loss",
     "matchability_loss",
     "matrix_nms",
+    "merge_tiles",
     "mosaic",
     "nms",
     "normalize_boxes",
@@ -227,6 +230,7 @@ __all__ = [
     "stack_layers",
     "supervise",
     "supervise_queries",
+    "tile_windows",
     "tuned_for",
     "uncertain_points",
     "unletterbox_boxes",

@@ -162,16 +162,22 @@ def plot_errors(report: Report) -> Figure:
     return figure
 
 
-def plot_losses(history: Mapping[str, ArrayLike]) -> Figure:
-    """Each term against the step, on a log scale, averaged so as to leave at most 200 points."""
-    figure = Figure((7, 4), layout="constrained")
-    axes = figure.add_subplot(xlabel="step", ylabel="loss", yscale="log")
+def plot_losses(history: Mapping[str, ArrayLike], *, scores: Mapping[str, Mapping[int, float]] | None = None) -> Figure:
+    """Each term against the step, on a log scale, averaged so as to leave at most 200 points.
+
+    Any `scores`, such as `{"AP50": {100: 0.4, 200: 0.6}}`, are drawn beside that.
+    """
+    figure = Figure((11 if scores else 7, 4), layout="constrained")
+    axes = figure.add_subplot(1, 2 if scores else 1, 1, xlabel="step", ylabel="loss", yscale="log")
     lines = []
     for values in map(np.asarray, history.values()):
         runs = np.array_split(np.arange(len(values)), min(len(values), 200))
         means = [values[run].mean() for run in runs]
         lines += axes.plot([run.mean() + 1 for run in runs], means, marker="." if len(runs) < 20 else "")
     _legend(axes, lines, list(history))
+    if scores:
+        axes = figure.add_subplot(1, 2, 2, sharex=axes, xlabel="step", ylabel="on held-out images", ylim=(0, 1))
+        _legend(axes, [axes.plot(list(own), list(own.values()), "o-")[0] for own in scores.values()], list(scores))
     return figure
 
 

@@ -24,13 +24,16 @@ def briefing(source: SceneSource | FileSource) -> Iterator[str]:
     else:
         counts = f"new synthetic scenes and evaluating on {HELD_OUT_SCENES:,} others"
     yield f"Training on {counts}, at {width}×{height}"
+    yield from _tiles(source.plan.recipe, source.census)
     yield from _caps(source.plan.recipe, source.census.fullest)
     if isinstance(source, FileSource):
         yield from _left_out(source.training, source.evaluation)
         if source.plan.recipe.shape == "keypoints" and not source.training.mirrored_keypoints:
             yield "Pictures are not flipped, since neither flip_idx nor the keypoints' names pair left with right"
         yield from _unseen(source.plan, len(source.training))
-        yield from _warnings(list(_doubtful_classes(source.training, source.evaluation, source.census)), "like these")
+        flag = "--tile-zoom" if source.plan.recipe.tile_zoom else "--image-size"
+        doubts = _doubtful_classes(source.training, source.evaluation, source.census, flag)
+        yield from _warnings(list(doubts), "like these")
         copies = [f"{copy} is held out, but is a copy of {trained_on}" for copy, trained_on in source.split.copies]
         yield from _warnings(copies, "copies of training pictures")
         faults = dict.fromkeys(source.training.faults + source.evaluation.faults)
@@ -41,6 +44,13 @@ def _warnings(problems: list[str], others: str) -> Iterator[str]:
     yield from (f"warning: {problem}" for problem in problems[:_SHOWN])
     if len(problems) > _SHOWN:
         yield f"warning: and {len(problems) - _SHOWN:,} more {others}"
+
+
+def _tiles(recipe: Recipe, census: Census) -> Iterator[str]:
+    if recipe.tile_zoom:
+        yield f"Pictures are scaled by {recipe.tile_zoom:g}, and cut into tiles that share {recipe.tile_overlap} px"
+        if large := int((census.sides.max(1) > recipe.tile_overlap).sum()):
+            yield f"warning: {large:,} objects are larger than that, and may be found in pieces; see --tile-overlap"
 
 
 def _caps(recipe: Recipe, fullest: int) -> Iterator[str]:
@@ -75,7 +85,7 @@ def _unseen(plan: Plan, pictures: int) -> Iterator[str]:
             yield f"warning: {flag} leaves room for only {seen:,} of the {pictures:,} training images"
 
 
-def _doubtful_classes(training: Dataset, evaluation: Dataset, census: Census) -> Iterator[str]:
+def _doubtful_classes(training: Dataset, evaluation: Dataset, census: Census, flag: str) -> Iterator[str]:
     sizes = dict(zip(np.unique(census.labels).tolist(), census.in_each_class(50, census.sizes), strict=True))
     evaluated = {label for sample in evaluation.samples for label in sample.labels[learnable(sample)].tolist()}
     for label, name in enumerate(training.class_names):
@@ -84,4 +94,4 @@ def _doubtful_classes(training: Dataset, evaluation: Dataset, census: Census) ->
         if label in sizes and label not in evaluated:
             yield f"class {name!r} has no held-out objects, so the AP leaves it out"
         if label in sizes and sizes[label] < _LEAST_VISIBLE:
-            yield f"class {name!r} shrinks to about {sizes[label]:.1f} px, too small to find; raise --image-size"
+            yield f"class {name!r} shrinks to about {sizes[label]:.1f} px, too small to find; raise {flag}"

@@ -30,12 +30,13 @@ class Census:
     pictures: int | None
 
     @classmethod
-    def of_files(cls, training: Dataset, evaluation: Dataset, image_size: tuple[int, int]) -> Self:
-        """Every object that can be learnt."""
+    def of_files(
+        cls, training: Dataset, evaluation: Dataset, image_size: tuple[int, int], tile_zoom: float = 0
+    ) -> Self:
+        """Every object that can be learnt, letterboxed or else zoomed for tiles."""
         samples = training.samples
-        boxes = [
-            _straightened(sample)[learnable(sample)] * np.divide(image_size, sample.size).min() for sample in samples
-        ]
+        zooms = (tile_zoom or np.divide(image_size, sample.size).min() for sample in samples)
+        boxes = [_straightened(sample)[learnable(sample)] * zoom for sample, zoom in zip(samples, zooms, strict=True)]
         labels = [sample.labels[learnable(sample)] for sample in samples]
         images = np.repeat(np.arange(len(samples)), [len(own) for own in labels])
         fullest = max(len(sample.labels) for sample in samples + evaluation.samples)
@@ -59,6 +60,11 @@ class Census:
     def sizes(self) -> NDArray[np.float64]:
         """`[n]`, the roots of the areas."""
         return np.sqrt(self.sides.prod(1))
+
+    @property
+    def large_span(self) -> float:
+        """A length that all but a fiftieth of the objects stay within, and nine tenths of every class."""
+        return max(np.percentile(self.sides.max(1), 98), *self.in_each_class(90, self.sides.max(1)))
 
     def by_class(self, values: NDArray) -> list[NDArray]:
         """One value for each object, grouped by class. A class with no objects is left out."""

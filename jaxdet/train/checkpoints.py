@@ -25,6 +25,11 @@ class Checkpoints:
             (path for path in self.run.glob("checkpoints/*") if path.name.isdecimal()), key=lambda path: int(path.name)
         )
 
+    @property
+    def step(self) -> int:
+        """That of the newest, or 0."""
+        return max((int(folder.name) for folder in self.folders), default=0)
+
     def save(self, step: int, arrays: dict[str, Any]) -> None:
         """Earlier ones go only once this one is whole, and with them whatever a failed or killed save left."""
         write_arrays(self.run / "checkpoints" / str(step), arrays)

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxdet.anchors import kmeans_priors
-from jaxdet.data.dataset import Dataset
 from jaxdet.train.census import Census
 from jaxdet.train.limits import at_most_allowed, check, require
-from jaxdet.train.networks import FINEST_STRIDE
 from jaxdet.train.plan import Plan
+from jaxdet.train.pyramid import FINEST_STRIDE
 from jaxdet.train.recipe import USUAL_DETECTIONS, Recipe
 from jaxdet.train.recipes.dense import Dense
 from jaxdet.train.recipes.detr import Detr
@@ -28,8 +27,7 @@ _STEPS = 3000
 _STEPS_ON_FILES = {"rcnn": 2000, "yolov8-obb": 1600}
 _STEPS_ON_SCENES = {"rcnn": 2000, "fcos": 6000, "yolox": 8000, "yolov8": 12000, "yolo26": 10000}
 _STEPS_ON_SCENES |= {"yolov8-seg": 6000, "yolov8-pose": 6000, "yolov8-obb": 9000}
-_SMALL_OBJECT = 14  # In pixels.
-_LONGER_SIDE = (64, 416)
+_PRETRAINED_EPOCHS, _PRETRAINED_STEPS = 16, (500, 20_000)
 _LARGEST_ON_A_LEVEL = 3  # In strides. The network sees about twice as far.
 _PRIORS_PER_LEVEL = 3
 _USUAL_DENOISING = 200
@@ -40,7 +38,12 @@ def with_defaults(plan: Plan, census: Census) -> Plan:
     """The plan, whose recipe has its image size, with every other default chosen."""
     on_files, devices = census.pictures is not None, jax.device_count()
     steps = (_STEPS_ON_FILES if on_files else _STEPS_ON_SCENES).get(plan.recipe.name, _STEPS)
-    plan = _filled(plan, steps=steps, batch_size=devices * math.ceil((8 if on_files else 16) / devices))
+    is_fine_tuning = on_files and plan.recipe.backbone is not None
+    plan = _filled(plan, batch_size=devices * math.ceil((4 if is_fine_tuning else 8 if on_files else 16) / devices))
+    if is_fine_tuning:
+        steps = int(np.clip(_PRETRAINED_EPOCHS * census.pictures // plan.batch_size, *_PRETRAINED_STEPS))
+    plan = _filled(plan, steps=steps)
+    plan = _filled(plan, evaluate_every=max(math.ceil(plan.steps / 5), 100))
     is_even = plan.batch_size % devices == 0
     require(is_even, f"--batch-size must be a multiple of the {devices} devices, got {plan.batch_size}")
     plan = dataclasses.replace(plan, recipe=_recipe_with_defaults(plan.recipe, census))
@@ -55,6 +58,7 @@ def _recipe_with_defaults(recipe: Recipe, census: Census) -> Recipe:
         recipe = _filled(recipe, levels=max(_levels(census), level_of(recipe.stride) + 1))
     detections = USUAL_DETECTIONS * math.ceil(2 * fullest / USUAL_DETECTIONS)
     recipe = _filled(recipe, levels=_levels(census), max_detections=at_most_allowed("--max-detections", detections))
+    recipe = _filled(recipe, tile_zoom=0.0, tile_overlap=0)
     recipe = _filled(recipe, leak=0.1 if on_files else 0.0)  # Scenes have objects for every level.
     if isinstance(recipe, Dense):
         recipe = _filled(recipe, max_aspect=_max_aspect(census))
@@ -75,17 +79,6 @@ def _recipe_with_defaults(recipe: Recipe, census: Census) -> Recipe:
             proposals = at_most_allowed("--proposals", max(512 if on_files else 64, 8 * fullest))
             return _filled(recipe, proposals=proposals, pool=_pool(census, recipe.image_size))
     return recipe
-
-
-def image_size_for(training: Dataset, evaluation: Dataset) -> tuple[int, int]:
-    """The shape of most pictures, and large enough to show all but the smallest objects and half of every class."""
-    census = Census.of_files(training, evaluation, (1, 1))
-    small = min(np.percentile(census.sizes, 5), *census.in_each_class(50, census.sizes))
-    sizes = np.array([sample.size for sample in training.samples])
-    longer = 32 * math.ceil(np.clip(min(_SMALL_OBJECT / small, sizes.max()), *_LONGER_SIDE) / 32)
-    shape = np.percentile(sizes / sizes.max(1, keepdims=True), 75, axis=0)
-    height, width = (16 * math.ceil(side / 16) for side in shape * longer)
-    return height, width
 
 
 def _filled[T](flags: T, **defaults: Any) -> T:

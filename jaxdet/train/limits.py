@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxdet._errors import UserError
 from jaxdet.data.synthetic import SyntheticScenes
-from jaxdet.train.networks import FINEST_STRIDE
 from jaxdet.train.plan import Plan
+from jaxdet.train.pyramid import FINEST_STRIDE
 from jaxdet.train.recipes.detr import Detr
 from jaxdet.train.recipes.rt_detr import RtDetr
 from jaxdet.train.recipes.yolo_v3 import YoloV3
@@ -19,6 +19,13 @@ RANGES: dict[str, tuple[float, float]] = {
     "--steps": (1, 10**9),
     "--seed": (0, 2**32 - 1),
     "--batch-size": (1, 2**16),
+    "--backbone-rate": (0, 1),
+    "--evaluate-every": (0, 10**9),
+    "--frozen-stages": (0, 5),
+    "--tile-zoom": (0, 1),
+    "--tile-overlap": (0, 2048),
+    "--augment.crop": (0, 0.9),
+    "--augment.mosaic": (0, 1),
     "--checkpoint-every": (1, 10**9),
     "--image-size": (FINEST_STRIDE, 4096),
     "--width": (4, 4096),
@@ -85,8 +92,13 @@ def check(plan: Plan) -> None:
     require(plan.learning_rate > 0, f"--learning-rate must be above 0, got {plan.learning_rate}")
     if plan.data is None:
         require(not (plan.images or plan.split or plan.eval_split), "--images, --split and --eval-split need --data")
+        require(not recipe.tile_zoom, "--tile-zoom needs --data")
     else:
         require(scenes == SyntheticScenes(), "the --scenes flags cannot go with --data")
+    if recipe.tile_zoom:
+        require(recipe.shape != "instance_masks", f"{recipe.name} cannot join masks over tiles; leave out --tile-zoom")
+        fits = not (recipe.tile_overlap and recipe.image_size) or 2 * recipe.tile_overlap <= min(recipe.image_size)
+        require(fits, f"--tile-overlap must be at most half of the tiles' shorter side, got {recipe.tile_overlap}")
     if isinstance(recipe, Detr):
         require(recipe.width % HEADS == 0, f"--width must be a multiple of {HEADS}, got {recipe.width}")
     if isinstance(recipe, RtDetr):

@@ -14,6 +14,7 @@ from jax.sharding import PartitionSpec as P
 from jaxdet._errors import UserError
 from jaxdet.train.checkpoints import Checkpoints
 from jaxdet.train.devices import data_mesh, from_all, is_first, placed, placed_ahead
+from jaxdet.train.pretrained import load_resnet, with_backbone
 from jaxdet.train.sources import Source
 from jaxdet.train.step import Log, State, first_state, replayed, step_for
 from jaxdet.train.storage import by_path, filled
@@ -27,8 +28,11 @@ def fit(
     source: Source,
     report: Callable[[int, dict[str, float]], None],
     checkpoints: Checkpoints | None = None,
+    evaluate: Callable[[int, Any], None] | None = None,
 ) -> tuple[Any, Log]:
     """Train from the last checkpoint, or else a new model. `report` hears the step and the recent terms.
+
+    `evaluate` is given the step and the model at the plan's intervals, but not after the last step.
 
     Returns:
         The model, on the host, and the log of every step.
@@ -48,13 +52,16 @@ def fit(
             logs.append(log)
             done += 1
             saving = done % plan.checkpoint_every == 0 or done == plan.steps
-            if len(logs) < _steps_per_report(fed) and not saving:
+            scoring = evaluate and plan.evaluate_every and done % plan.evaluate_every == 0 and done < plan.steps
+            if len(logs) < _steps_per_report(fed) and not saving and not scoring:
                 continue
             recent = jax.tree.map(lambda *values: np.stack(values), *jax.device_get(logs))
             _check_finite(recent, done - len(logs))
             history.append(recent)
             logs.clear()
             report(done, {name: float(values.mean()) for name, values in recent.terms.items()})
+            if scoring:
+                evaluate(done, jax.device_get(state.model))
             stop = from_all([asked.is_set()]).any()
             if checkpoints and is_first() and (stop or saving):
                 checkpoints.save(done, by_path({"state": state, "log": _joined(history)}))
@@ -71,7 +78,12 @@ def fit(
 def _start(source: Source, checkpoints: Checkpoints | None) -> tuple[State, list[Log]]:
     new = partial(first_state, source)
     if checkpoints is None or (saved := checkpoints.latest()) is None:
-        return jax.jit(new)(), []
+        state, recipe = jax.jit(new)(), source.plan.recipe
+        if recipe.backbone:
+            state = state._replace(
+                model=with_backbone(state.model, load_resnet(recipe.backbone, recipe.frozen_stages)[1])
+            )
+        return state, []
     terms = {path.removeprefix(_TERMS): values for path, values in saved.items() if path.startswith(_TERMS)}
     state = filled({"state": jax.eval_shape(new)}, saved, checkpoints.folders[-1])["state"]
     return state, [Log(terms, saved["log.objects"], saved["log.unmatched"])]

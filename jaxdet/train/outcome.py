@@ -10,6 +10,7 @@ import numpy as np
 from jaxdet.metrics.accumulator import Accumulator
 from jaxdet.metrics.report import Report
 from jaxdet.plot import plot_detections, plot_losses
+from jaxdet.train.progress import SCORES, Row
 from jaxdet.train.recipe import SURE
 from jaxdet.train.sources import FileSource, SceneSource
 from jaxdet.train.step import Log
@@ -19,35 +20,43 @@ _KINDS = {"instance_masks": "mask", "keypoints": "keypoint"}
 
 
 class Outcome(NamedTuple):
-    """The scores, the log of every step, and a few images with their detections and their truth.
+    """The scores, and a few images with their detections and their truth.
 
     `scores` are the boxes'. A recipe's masks or keypoints have theirs in `more`, under `mask` or `keypoint`.
     """
 
     scores: Report
-    log: Log
     shown: tuple
     more: dict[str, Report]
 
-    def draw(self, folder: Path) -> None:
-        """Write detections.png and loss.png."""
-        plot_detections(*self.shown, class_names=self.scores.class_names).savefig(folder / "detections.png")
-        plot_losses({"total": sum(self.log.terms.values()), **self.log.terms}).savefig(folder / "loss.png")
+    @property
+    def headline(self) -> Row:
+        """The figures that a run's course records."""
+        return {name: self.scores.summary[name] for name in SCORES}
 
-    def metrics(self) -> dict[str, Any]:
+    def draw(self, folder: Path, log: Log, scored: list[Row]) -> None:
+        """Write detections.png, and loss.png from the log of every step and the rows that have scores."""
+        plot_detections(*self.shown, class_names=self.scores.class_names).savefig(folder / "detections.png")
+        scores = {name: {int(row["step"]): row[name] for row in scored} for name in SCORES}
+        plot_losses({"total": sum(log.terms.values()), **log.terms}, scores=scores).savefig(folder / "loss.png")
+
+    def metrics(self, log: Log) -> dict[str, Any]:
         """For metrics.json."""
         return {
             **self.scores.summary,
             **{f"{kind}_{name}": own for kind, report in self.more.items() for name, own in report.summary.items()},
             "AP50_per_class": _by_name(self.scores.class_names, self.scores.per_class["AP50"].tolist()),
-            "unmatched_share": float(self.log.unmatched.sum() / max(self.log.objects.sum(), 1)),
-            "loss": float(sum(values[-20:].mean() for values in self.log.terms.values())),
-            "steps": len(self.log.objects),
+            "unmatched_share": float(log.unmatched.sum() / max(log.objects.sum(), 1)),
+            "loss": float(sum(values[-20:].mean() for values in log.terms.values())),
+            "steps": len(log.objects),
         }
 
 
-def evaluated(source: SceneSource | FileSource, model: Any, log: Log) -> Outcome:
-    """Score the held-out images of all processes, by their own rules but with every detection that the recipe keeps."""
+def evaluated(source: SceneSource | FileSource, model: Any, *, glance: bool = False) -> Outcome:
+    """Score the held-out images of all processes, by their own rules but with every detection that the recipe keeps.
+
+    A `glance` scores only as many of them as are quick to score.
+    """
     recipe = source.plan.recipe
 
     def accumulator(**asked: bool) -> Accumulator:
@@ -58,7 +67,7 @@ def evaluated(source: SceneSource | FileSource, model: Any, log: Log) -> Outcome
 
     accumulators = {"box": accumulator()} | {_KINDS[shape]: accumulator(**recipe.asked) for shape in recipe.asked}
     detect, shown = recipe.detector(model), ()
-    for batch in source.held_out():
+    for batch in source.held_out(glance):
         restored = batch.restore(found := detect(batch.images))
         for own in accumulators.values():
             own.update(restored, batch.original, mask=batch.mask, image_ids=batch.index)
@@ -67,7 +76,7 @@ def evaluated(source: SceneSource | FileSource, model: Any, log: Log) -> Outcome
             lambda leaf, real=batch.mask: leaf[real][:_PICTURES], (batch.images, sure, batch.truth)
         )
     reports = {kind: own.all_gather().report() for kind, own in accumulators.items()}
-    return Outcome(reports.pop("box"), log, shown, reports)
+    return Outcome(reports.pop("box"), shown, reports)
 
 
 def _by_name(class_names: tuple[str, ...], figures: list[float]) -> dict[str, float]:

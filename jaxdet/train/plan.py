@@ -41,6 +41,10 @@ class Plan:
     """Images in a step, over all devices. By default 16 scenes or 8 pictures, rounded up to suit the devices."""
     learning_rate: float = 0.006
     """The peak, between a short warm-up and a linear decay."""
+    backbone_rate: float = 0.05
+    """The share of that at which a pretrained backbone learns."""
+    evaluate_every: int | None = None
+    """Steps between scorings of some held-out images, or 0 for none. By default a fifth of the run, and 100 or more."""
     checkpoint_every: int = 1000
     """Steps between checkpoints."""
     scenes: SyntheticScenes = field(default_factory=SyntheticScenes)

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.images import load_image
-from jaxdet.data.letterbox import fitted, letterbox, restored_detections
+from jaxdet.data.letterbox import fitted, restored_detections
 from jaxdet.structures.detections import Detections
 from jaxdet.train.limits import at_most_allowed
 from jaxdet.train.recipe import SURE
@@ -33,12 +33,14 @@ def predict(run: Run, pictures: Dataset, *, score_threshold: float, max_detectio
 
     slots = cap = max_detections or run.recipe.max_detections
     exempt_from = np.inf if max_detections else max(score_threshold, SURE)
-    image_size, batch_size = run.recipe.image_size, min(_BATCH, len(pictures))
+    batch_size = 1 if run.recipe.tile_zoom else min(_BATCH, len(pictures))
     for start in range(0, len(pictures), batch_size):
         samples = pictures.samples[start : start + batch_size]
+        image_size = run.recipe.shown_size(samples[0].size)
         images = np.zeros((batch_size, *image_size, 3), np.float32)
         for row, sample in enumerate(samples):  # One at a time, since a large picture takes 400 MB to decode.
-            images[row] = letterbox(load_image(sample.image, tuple(fitted(sample.size, image_size))), image_size)
+            height, width, _ = (picture := load_image(sample.image, tuple(fitted(sample.size, image_size)))).shape
+            np.divide(picture, np.float32(255), out=images[row, :height, :width])
         found = detector(slots)(images)[: len(samples)]
         while (found.truncated & (found.scores[:, -1] >= exempt_from)).any():
             if (more := at_most_allowed("--max-detections", 4 * slots)) == slots:

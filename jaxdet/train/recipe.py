@@ -3,17 +3,24 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import jax
 from jaxtyping import Array
 
+from jaxdet._extras import needs_extra
 from jaxdet.metrics.tables import Shape
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss
 from jaxdet.suppression.postprocess import postprocess
-from jaxdet.train.networks import FINEST_STRIDE, Pyramid
+from jaxdet.train.pyramid import FINEST_STRIDE, Blueprint
+from jaxdet.train.resnet import Normalization
+from jaxdet.train.tiling import in_tiles, zoomed
+
+with needs_extra("train"):
+    from tyro.conf import Suppress
 
 USUAL_DETECTIONS = 100
 MASK_STRIDE = 2  # Of the masks that are trained on.
@@ -29,7 +36,18 @@ class Recipe(ABC):
     rotated: ClassVar[bool] = False  # Whether those are rotated.
 
     image_size: tuple[int, int] | None = None
-    """Height and width to letterbox --data to. By default, enough to keep its small objects visible."""
+    """Height and width to letterbox --data to, or of its tiles. By default, enough to keep small objects visible."""
+    tile_zoom: float | None = None
+    """Scale pictures by this and cut them into tiles, or 0 not to. By default, tiles where objects would be lost."""
+    tile_overlap: int | None = None
+    """The pixels that neighbouring tiles share. By default, half as many again as large objects span."""
+    backbone: str | None = None
+    """A pretrained ResNet: a name on the Hugging Face hub, such as timm/resnet18.a1_in1k, or a folder."""
+    frozen_stages: int = 2
+    """How many of that backbone's stem and four stages do not learn."""
+    architecture: Suppress[str | None] = None
+    """The backbone's. It is no flag, and nor is the next, since its files say."""
+    normalization: Suppress[Normalization | None] = None
     width: int = 64
     """The network's channels."""
     levels: int | None = None
@@ -43,7 +61,7 @@ class Recipe(ABC):
 
     @abstractmethod
     def build(self, key: Array, classes: int) -> Any:
-        """A new model, all of whose leaves are weights."""
+        """A new model. The weights of a pretrained backbone are blank."""
 
     @abstractmethod
     def loss(self, model: Any, images: Any, truth: GroundTruth, key: Array) -> Loss:
@@ -66,14 +84,23 @@ class Recipe(ABC):
         return jax.tree.map(lambda weights: weights.astype(self.dtype), model)
 
     def detector(self, model: Any) -> Callable[[Any], Detections]:
-        """A function from a batch of images on the host to its detections there."""
-        detect, model = jax.jit(self.detect), jax.device_put(self.working(model))
-        return lambda images: jax.device_get(detect(model, self.prepare(images)))
+        """A function from a batch of images on the host to its detections there. With tiles they may be of any size."""
+        compiled, model = jax.jit(self.detect), jax.device_put(self.working(model))
+
+        def detect(images: Any) -> Detections:
+            return jax.device_get(compiled(model, self.prepare(images)))
+
+        return partial(in_tiles, detect, self.image_size, self.tile_overlap) if self.tile_zoom else detect
 
     @property
-    def pyramid(self) -> Pyramid:
-        """The backbone's settings."""
-        return Pyramid(self.width, self.levels, self.leak)
+    def blueprint(self) -> Blueprint:
+        """The feature pyramid's settings."""
+        resnet = (self.architecture, self.normalization, self.frozen_stages) if self.backbone else None
+        return Blueprint(self.width, self.levels, self.leak, resnet)
+
+    def shown_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The size of the image into which a picture of this `(height, width)` is letterboxed for `detector`."""
+        return zoomed(size, self.tile_zoom) if self.tile_zoom else self.image_size
 
     @property
     def strides(self) -> tuple[int, ...]:

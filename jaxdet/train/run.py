@@ -1,11 +1,11 @@
 """A whole run: read, train, save, evaluate, draw."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-from jaxdet._extras import needs_extra
 from jaxdet.train.briefing import briefing
 from jaxdet.train.checkpoints import Checkpoints
 from jaxdet.train.devices import is_first, together
@@ -14,6 +14,8 @@ from jaxdet.train.loop import fit
 from jaxdet.train.outcome import evaluated
 from jaxdet.train.plan import Plan
 from jaxdet.train.pool import prepared
+from jaxdet.train.pretrained import EXAMPLE
+from jaxdet.train.progress import Course, shown
 from jaxdet.train.resuming import check_against_log
 from jaxdet.train.run_folder import (
     Settings,
@@ -28,12 +30,6 @@ from jaxdet.train.run_folder import (
 from jaxdet.train.sources import FileSource, SceneSource, Source, open_source
 from jaxdet.train.split_record import Split
 from jaxdet.train.storage import by_path, write_arrays
-
-with needs_extra("train"):
-    from rich import progress
-    from rich.console import Console, Group
-    from rich.live import Live
-    from rich.text import Text
 
 _SUMMARY = "AP50 {AP50:.3f}, AP {AP:.3f} in {seconds:.0f} s; {unmatched_share:.1%} of training objects unmatched"
 
@@ -69,20 +65,32 @@ def train(
             say(line)
 
         checkpoints = Checkpoints(out) if is_first() or resume else None
-        with _progress_bar(source.plan) as report:
-            model, log = fit(training, report, checkpoints)
+        course = Course(out / "log.csv" if is_first() else None, checkpoints.step if checkpoints else 0)
+        with shown(source.plan, course) as bar:
+
+            def report(step: int, terms: dict[str, float]) -> None:
+                bar.update(bar.task_ids[0], completed=step)
+                course.add(step, terms)
+
+            def evaluate(step: int, model: Any) -> None:
+                course.add(step, evaluated(source, model, glance=True).headline)
+
+            model, log = fit(training, report, checkpoints, evaluate)
         if is_first():
             write_arrays(out / "weights", by_path(model))
-        outcome = evaluated(source, model, log)
+        outcome = evaluated(source, model)
         if is_first():
-            outcome.draw(out)
-            metrics = outcome.metrics() | {"seconds": round(time.perf_counter() - started, 1)}
+            course.add(source.plan.steps, outcome.headline)
+            outcome.draw(out, log, course.scored)
+            metrics = outcome.metrics(log) | {"seconds": round(time.perf_counter() - started, 1)}
             write_json(out / "metrics.json", metrics)  # Last, since it marks the run as finished.
             checkpoints.clear()
             say(_SUMMARY.format(**metrics))
             for kind, scores in outcome.more.items():
                 say("That is for the boxes. The {} AP50 is {AP50:.3f}, and AP {AP:.3f}".format(kind, **scores.summary))
-            say(f"Wrote metrics.json, detections.png, loss.png, settings.json and weights to {out}")
+            say(f"Wrote metrics.json, detections.png, loss.png, log.csv, settings.json and weights to {out}")
+            if plan.data and not plan.recipe.backbone:
+                say(f"On photographs, a pretrained network usually does much better: add --backbone {EXAMPLE}")
 
 
 def _open(plan: Plan, recorded: Split | None = None) -> tuple[SceneSource | FileSource, Source]:
@@ -109,20 +117,3 @@ def _record(folder: Path, source: SceneSource | FileSource) -> None:
     write_settings(folder, Settings(source.plan, source.class_names, category_ids))
     if isinstance(source, FileSource):
         write_json(folder / "split.json", source.split.as_dict())
-
-
-@contextmanager
-def _progress_bar(plan: Plan) -> Iterator[Callable[[int, dict[str, float]], None]]:
-    clock = progress.TimeRemainingColumn(elapsed_when_finished=True)
-    bar = progress.Progress(plan.recipe.name, progress.BarColumn(), progress.MofNCompleteColumn(), clock)
-    line = Text("compiling")
-    task = bar.add_task("", total=plan.steps)
-
-    def report(step: int, terms: dict[str, float]) -> None:
-        bar.update(task, completed=step)
-        line.plain = "  ".join(f"{name} {value:.3f}" for name, value in terms.items())
-
-    with Live(Group(bar, line), console=(console := Console(quiet=not is_first()))):
-        yield report
-    if not console.is_terminal:
-        console.line()

@@ -27,7 +27,7 @@ from jaxdet.train.storage import filled, read_arrays
 with needs_extra("train"):
     import filelock
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LOCK = ".lock"
 
 
@@ -111,6 +111,8 @@ def read_settings(folder: Path) -> Settings:
         kind = RECIPES[flags.pop("recipe")]
         if version == 1:  # These had no flags, and were always so.
             flags |= {"leak": 0.0, "max_aspect": 2} if issubclass(kind, Dense) else {"leak": 0.0}
+        if version < 3:
+            flags |= {"tile_zoom": 0.0, "tile_overlap": 0}
         class_names = flags.pop("class_names")
         category_ids = flags.pop("category_ids")
         flags |= {name: Path(flags[name]) for name in PATHS if flags.get(name)}

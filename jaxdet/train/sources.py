@@ -1,6 +1,7 @@
 """Where a run's images come from: synthetic scenes, or files."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,21 +11,27 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxdet.data.batches import Batch
+from jaxdet.data.batches import Batch, loader
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.read import read_dataset
+from jaxdet.data.transform import Transform
 from jaxdet.metrics.coco import Coco
+from jaxdet.structures.ragged import slots_for
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.census import Census, learnable
-from jaxdet.train.defaults import image_size_for, with_defaults
+from jaxdet.train.defaults import with_defaults
 from jaxdet.train.devices import own_rows
+from jaxdet.train.framing import framed
 from jaxdet.train.limits import require
 from jaxdet.train.plan import Plan
+from jaxdet.train.pretrained import load_resnet
 from jaxdet.train.recipes.yolo_v8_pose import YoloV8Pose
 from jaxdet.train.split_record import Split, as_recorded
+from jaxdet.train.tiling import crop_batches
 
 HELD_OUT_SCENES = 1024
 _EVALUATION_BATCH = 32
+_GLANCE = 128  # Images, or about so many tiles.
 
 
 class Source(Protocol):
@@ -65,10 +72,10 @@ class SceneSource:
         """As `Dataset.protocol`."""
         return Dataset(self.class_names, ()).protocol(**asked)
 
-    def held_out(self) -> Iterator[Batch]:
-        """This process's share of the evaluation images."""
+    def held_out(self, glance: bool = False) -> Iterator[Batch]:
+        """This process's share of the evaluation images, or of a few of them for a `glance`."""
         keys = jax.random.split(jax.random.fold_in(jax.random.key(0), 2**31), HELD_OUT_SCENES)
-        for index in np.arange(HELD_OUT_SCENES).reshape(-1, _EVALUATION_BATCH)[
+        for index in np.arange(_GLANCE if glance else HELD_OUT_SCENES).reshape(-1, _EVALUATION_BATCH)[
             jax.process_index() :: jax.process_count()
         ]:
             images, truth = jax.device_get(self.draw(keys[index], None))
@@ -90,31 +97,56 @@ class FileSource:
         return self.training.class_names
 
     def feed(self, start: int) -> Iterator[tuple]:
-        batches = self._batches(self.training, seed=self.plan.seed, epochs=None, start=start)
+        plan, recipe, each = self.plan, self.plan.recipe, self.plan.augment.pictures
+        rows = own_rows(plan.batch_size)
+        rows, size = slice(each * rows.start, each * rows.stop), each * plan.batch_size
+        order: dict[str, Any] = {"rows": rows, "seed": plan.seed, "start": start, **recipe.asked}
+        if recipe.tile_zoom:
+            return crop_batches(
+                self.training, recipe.image_size, recipe.tile_zoom, size=size, steps=plan.steps, **order
+            )
+        batches = self.training.batches(size, epochs=None, **self._sizes, **order)
         return ((batch.images, batch.truth) for batch in batches)
 
     def draw(self, key: Array, fed: Any) -> tuple[Array, GroundTruth]:
-        images, truth = fed
-        return self.plan.augment(key, images, truth, self.training.mirrored_keypoints, self.plan.recipe.max_angle)
+        (images, truth, *corners), recipe, augment = fed, self.plan.recipe, self.plan.augment
+        truth = Transform(recipe.image_size, offset=-corners[0]).truth(truth) if corners else truth
+        if augment.pictures > 1:
+            images, truth = jax.tree.map(lambda own: own.reshape(-1, augment.pictures, *own.shape[1:]), (images, truth))
+        return augment(key, images, truth, self.training.mirrored_keypoints, recipe.max_angle)
 
     def protocol(self, **asked: bool) -> Coco:
         """That of the evaluation images."""
         return self.evaluation.protocol(**asked)
 
-    def held_out(self) -> Iterator[Batch]:
-        """This process's share of the evaluation images."""
-        return self._batches(self.evaluation)
+    def held_out(self, glance: bool = False) -> Iterator[Batch]:
+        """This process's share of the evaluation images, or of an even spread of a few of them for a `glance`."""
+        recipe, samples, size = self.plan.recipe, self.evaluation.samples, self.plan.batch_size
+        tiles = sum(math.prod(recipe.shown_size(sample.size)) / math.prod(recipe.image_size) for sample in samples)
+        places = np.arange(0, len(samples), math.ceil(tiles / _GLANCE) if glance else 1)
+        if not recipe.tile_zoom:
+            batches = self.evaluation.subset(places).batches(size, rows=own_rows(size), **self._sizes, **recipe.asked)
+            return (batch.replace(index=places[batch.index]) for batch in batches)
+        return map(self._whole_picture, places[jax.process_index() :: jax.process_count()])
 
-    def _batches(self, dataset: Dataset, **order: Any) -> Iterator[Batch]:
-        recipe, size = self.plan.recipe, self.plan.batch_size
-        sizes: dict[str, Any] = {"image_size": recipe.image_size, "mask_size": recipe.mask_size}
-        return dataset.batches(size, rows=own_rows(size), **sizes, **recipe.asked, **order)
+    def _whole_picture(self, place: int) -> Batch:
+        recipe, sample = self.plan.recipe, self.evaluation.samples[place]
+        keypoints = self.evaluation.keypoint_count() if recipe.shape == "keypoints" else None
+        frame, slots = recipe.shown_size(sample.size), slots_for([len(sample.labels)], None)
+        return loader(self.evaluation.samples, frame, slots, None, keypoints, cache_bytes=0)(np.array([place]))
+
+    @property
+    def _sizes(self) -> dict[str, Any]:
+        return {"image_size": self.plan.recipe.image_size, "mask_size": self.plan.recipe.mask_size}
 
 
 def open_source(plan: Plan, recorded: Split | None = None) -> SceneSource | FileSource:
     """The source that the plan asks for, holding the plan as fitted to it. A run that resumes gives its split."""
+    if plan.recipe.backbone and not plan.recipe.architecture:
+        architecture, resnet = load_resnet(plan.recipe.backbone, plan.recipe.frozen_stages)
+        plan = replace(plan, recipe=replace(plan.recipe, architecture=architecture, normalization=resnet.normalization))
     if plan.data is None:
-        plan = _with_keypoints(_sized(plan, plan.scenes.image_size), len(plan.scenes.mirrored_keypoints))
+        plan = _with_keypoints(_sized(plan), len(plan.scenes.mirrored_keypoints))
         plan = replace(plan, scenes=plan.scenes.replace(image_size=plan.recipe.image_size))
         census = Census.of_scenes(plan.scenes)
         return SceneSource(with_defaults(plan, census), census)
@@ -130,13 +162,13 @@ def open_source(plan: Plan, recorded: Split | None = None) -> SceneSource | File
     for part, dataset in {"train": training, "evaluate": evaluation}.items():
         has_objects = any(learnable(sample).any() for sample in dataset.samples)
         require(has_objects, f"{plan.data}: there are no objects to {part} on")
-    plan = _sized(plan, image_size_for(training, evaluation))
-    census = Census.of_files(training, evaluation, plan.recipe.image_size)
+    plan = replace(plan, recipe=framed(plan.recipe, training, evaluation))
+    census = Census.of_files(training, evaluation, plan.recipe.image_size, plan.recipe.tile_zoom)
     return FileSource(with_defaults(plan, census), census, training, evaluation, recorded or split)
 
 
-def _sized(plan: Plan, default: tuple[int, int]) -> Plan:
-    return replace(plan, recipe=replace(plan.recipe, image_size=plan.recipe.image_size or default))
+def _sized(plan: Plan) -> Plan:
+    return replace(plan, recipe=replace(plan.recipe, image_size=plan.recipe.image_size or plan.scenes.image_size))
 
 
 def _with_keypoints(plan: Plan, count: int) -> Plan:

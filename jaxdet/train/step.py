@@ -14,6 +14,7 @@ from jaxdet._arrays.random import split_each
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.devices import AXIS, own_rows
 from jaxdet.train.plan import Plan
+from jaxdet.train.pretrained import is_resnet
 from jaxdet.train.sources import Source
 
 
@@ -34,7 +35,10 @@ class Log(NamedTuple):
 
 
 def optimizer_for(plan: Plan) -> optax.GradientTransformation:
-    """Muon for the hidden layers' kernels, on which it needs far fewer steps than Adam; Adam for the rest."""
+    """Muon for the hidden layers' kernels, on which it needs far fewer steps than Adam; Adam for the rest.
+
+    A pretrained backbone has Adam at a lower rate, or nothing where it is frozen.
+    """
     warm_up = plan.steps // 20 + 1
     rise = optax.linear_schedule(plan.learning_rate / warm_up, plan.learning_rate, warm_up)
     fall = optax.linear_schedule(plan.learning_rate, 0, max(plan.steps - warm_up, 1))
@@ -46,11 +50,26 @@ def optimizer_for(plan: Plan) -> optax.GradientTransformation:
     rate = optax.join_schedules([rise, fall], [warm_up])
     settings = {"beta": 0.9, "weight_decay": 0.05, "consistent_rms": 0.2}
     muon = optax.contrib.muon(rate, muon_weight_dimension_numbers=hidden_kernels, **settings)
-    return optax.chain(optax.clip_by_global_norm(10.0), muon)
+    if not plan.recipe.backbone:
+        return optax.chain(optax.clip_by_global_norm(10.0), muon)
+    gently = optax.adam(lambda step: plan.backbone_rate * rate(step))
+    parts = optax.partition({"new": muon, "pretrained": gently, "frozen": optax.set_to_zero()}, _kinds_of_weights)
+    return optax.chain(optax.clip_by_global_norm(10.0), parts)
+
+
+def _kinds_of_weights(model: Any) -> Any:
+    def kinds(part: Any) -> Any:
+        return (
+            jax.tree.map(lambda learns: "pretrained" if learns else "frozen", part.learning())
+            if is_resnet(part)
+            else "new"
+        )
+
+    return jax.tree.map(kinds, model, is_leaf=is_resnet)
 
 
 def first_state(source: Source) -> State:
-    """A new model, from the plan's seed."""
+    """A new model, from the plan's seed. A pretrained backbone is still blank."""
     plan = source.plan
     model = plan.recipe.build(jax.random.split(jax.random.key(plan.seed))[0], len(source.class_names))
     return State(model, optimizer_for(plan).init(model), jnp.int32(0))

@@ -1,6 +1,7 @@
 """Named arrays on disk, in Orbax's format. A folder appears whole or not at all, and a checksum guards its contents."""
 
 import logging
+import re
 import shutil
 import zlib
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,7 @@ with needs_extra("train"):
     import orbax.checkpoint as ocp
 
 _CHECKSUM = "crc32"
+_FLAT_BACKBONE = re.compile(r"(?<!pyramid\.)\bbackbone\.(\w+)")  # Before format 3 it held its neck.
 
 
 def by_path(tree: Any) -> dict[str, Any]:
@@ -28,7 +30,8 @@ def by_path(tree: Any) -> dict[str, Any]:
 
 
 def filled[T](like: T, arrays: Mapping[str, np.ndarray], folder: Path) -> T:
-    """The inverse of `by_path`, for a tree of the same shapes as `like`."""
+    """The inverse of `by_path`, for a tree of the same shapes as `like`. The arrays may be of any format so far."""
+    arrays = {_FLAT_BACKBONE.sub(_moved, path): array for path, array in arrays.items()}
     for path, leaf in by_path(like).items():
         if path not in arrays or arrays[path].shape != leaf.shape:
             raise UserError(f"{folder}: has no {path} of shape {leaf.shape}, so it does not go with settings.json")
@@ -56,6 +59,10 @@ def read_arrays(folder: Path, advice: str = "") -> dict[str, np.ndarray]:
         if arrays.pop(_CHECKSUM) != _checksum(arrays):
             raise ValueError("its checksum is wrong")
     return arrays
+
+
+def _moved(found: re.Match[str]) -> str:
+    return f"pyramid.{'neck' if found[1] == 'smooth' else 'backbone'}.{found[1]}"
 
 
 def _checksum(arrays: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -12,7 +12,8 @@ from jaxtyping import Array, Float
 from jaxdet._arrays.batching import per_image
 from jaxdet.anchors import grid_cells
 from jaxdet.boxes.geometry import centres
-from jaxdet.train.networks import Backbone, Conv, Pyramid, Readout, normalized
+from jaxdet.train.layers import Conv, Readout, normalized
+from jaxdet.train.pyramid import Blueprint, Pyramid
 
 HEADS = 4
 _FREQUENCIES = 4
@@ -96,21 +97,21 @@ def spots_of(features: Float[Array, "rows columns width"]) -> Float[Array, "cell
 class Transformer(eqx.Module):
     """From images to every layer's logits and boxes."""
 
-    backbone: Backbone
+    pyramid: Pyramid
     queries: Float[Array, "N width"]
     boxes: Float[Array, "N 4"]
     layers: list[Layer]
 
-    def __init__(self, key: Array, pyramid: Pyramid, side: int, layers: int, logits: Array) -> None:
+    def __init__(self, key: Array, blueprint: Blueprint, side: int, layers: int, logits: Array) -> None:
         """The `side`² queries start on a grid. `logits` are their starting values."""
         keys, (x, y) = jax.random.split(key, 2 + layers), centres(grid_cells((1, 1), (side, side)).boxes)
-        self.backbone = Backbone(keys[0], pyramid)
-        self.queries = 0.1 * jax.random.normal(keys[1], (side**2, pyramid.width))
+        self.pyramid = blueprint.build(keys[0])
+        self.queries = 0.1 * jax.random.normal(keys[1], (side**2, blueprint.width))
         self.boxes = jax.scipy.special.logit(jnp.stack([x, y, *[jnp.full_like(x, 1.2 / (side + 1))] * 2], -1))
-        self.layers = [Layer(key, pyramid.width, logits) for key in keys[2:]]
+        self.layers = [Layer(key, blueprint.width, logits) for key in keys[2:]]
 
     def __call__(self, images: Array) -> tuple[Float[Array, "batch layers N _"], Float[Array, "batch layers N 4"]]:
         def decode(features: Array) -> tuple[Array, Array]:
             return decoded(self.layers, self.queries, jax.nn.sigmoid(self.boxes.astype(jnp.float32)), features)
 
-        return per_image(decode, 1, self.backbone(images)[0])
+        return per_image(decode, 1, self.pyramid(images)[0])

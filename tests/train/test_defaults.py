@@ -12,7 +12,8 @@ from jaxdet.data.dataset import Dataset
 from jaxdet.data.sample import Sample
 from jaxdet.train.briefing import briefing
 from jaxdet.train.census import Census
-from jaxdet.train.defaults import image_size_for, with_defaults
+from jaxdet.train.defaults import with_defaults
+from jaxdet.train.framing import image_size_for
 from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.sources import FileSource, open_source
@@ -85,7 +86,9 @@ def test_anchors_and_priors_fit_a_rare_class(name, shape):
 
 def test_a_level_whose_relus_are_all_below_zero_can_still_learn():
     model = recipe_for("retinanet", with_rare(40, 40), width=16).build(jax.random.key(0), 2)
-    backbone = eqx.tree_at(lambda backbone: backbone.down[1].bias, model.backbone, np.full(16, -100, np.float32))
+    backbone = eqx.tree_at(
+        lambda backbone: backbone.down[1].bias, model.pyramid.backbone, np.full(16, -100, np.float32)
+    )
     gradient = jax.jit(jax.grad(lambda backbone: backbone(np.ones((1, 16, 16, 3), np.float32))[1].sum()))(backbone)
     assert gradient.down[1].kernel.any()
 
@@ -114,7 +117,7 @@ def test_yolo_v1_has_cells_for_a_rare_class_that_lies_beside_another():
 
 def test_the_image_size_shows_a_rare_small_class():
     large = [[(0, [0, 0, 200, 200])]] * 70
-    assert image_size_for(dataset(*large), dataset(*large)) == (64, 64)
+    assert image_size_for(dataset(*large), dataset(*large)) == (128, 128)
     assert image_size_for(dataset(*large, [(1, [0, 0, 20, 20])]), dataset(*large)) == (224, 224)
 
 

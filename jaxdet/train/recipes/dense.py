@@ -53,7 +53,7 @@ class Dense(Recipe, ABC):
     def network(self, key: Array, *biases: Sequence[float]) -> DenseNetwork:
         """One that gives each candidate parts that start at these values."""
         per_cell = 1 if self.anchor_free else len(_SIZES) * len(self.ratios)
-        return DenseNetwork(key, self.pyramid, per_cell, biases)
+        return DenseNetwork(key, self.blueprint, per_cell, biases)
 
     def matching(self, default: str | None = None) -> dict[str, Any]:
         """The loss's `matcher` argument, if one was chosen."""

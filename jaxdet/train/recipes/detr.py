@@ -30,7 +30,7 @@ class Detr(Recipe):
         return self.query_grid**2, "queries"
 
     def build(self, key: Array, classes: int) -> Transformer:
-        return Transformer(key, self.pyramid, self.query_grid, self.layers, jnp.zeros(classes + 1, jnp.float32))
+        return Transformer(key, self.blueprint, self.query_grid, self.layers, jnp.zeros(classes + 1, jnp.float32))
 
     def loss(self, model: Transformer, images: Array, truth: GroundTruth, key: Array) -> Loss:
         logits, boxes = model(images)

@@ -12,19 +12,20 @@ from jaxdet.samplers import sample_rois
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss
-from jaxdet.train.networks import FINEST_STRIDE, Backbone, RoiHead
+from jaxdet.train.networks import RoiHead
+from jaxdet.train.pyramid import FINEST_STRIDE, Pyramid
 from jaxdet.train.recipes.proposed import Proposed, Regions
 
 _BINS = 3
 
 
 class Network(eqx.Module):
-    backbone: Backbone
+    pyramid: Pyramid
     head: RoiHead
 
     def __call__(self, images: Array, rois: Array) -> tuple[Array, Array]:
         # The shift puts a pixel's centre at its index, which is where RoI pool's rounding takes it to be.
-        features, rois = self.backbone(images)[0], rois / FINEST_STRIDE - 0.5
+        features, rois = self.pyramid(images)[0], rois / FINEST_STRIDE - 0.5
         return self.head(roi_pool(features, rois, output_size=_BINS))
 
 
@@ -37,7 +38,7 @@ class FastRcnn(Proposed):
     def build(self, key: Array, classes: int) -> Network:
         keys = jax.random.split(key)
         head = RoiHead(keys[1], _BINS**2 * self.width, 2 * self.width, classes)
-        return Network(Backbone(keys[0], self.pyramid), head)
+        return Network(self.blueprint.build(keys[0]), head)
 
     def loss(self, model: Network, images: Regions, truth: GroundTruth, key: Array) -> Loss:
         rois, assignment = sample_rois(key, images.boxes, truth, samples=self.proposals // 4, mask=images.mask)

@@ -17,7 +17,8 @@ from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss
 from jaxdet.suppression.proposals import rpn_proposals
-from jaxdet.train.networks import FINEST_STRIDE, DenseNetwork, RoiHead
+from jaxdet.train.networks import DenseNetwork, RoiHead
+from jaxdet.train.pyramid import FINEST_STRIDE
 from jaxdet.train.recipes.dense import Dense
 
 _BINS = 4
@@ -77,7 +78,7 @@ class FasterRcnn(Dense):
         return self.select(*decoded, per_class_boxes=True, mask=proposals.mask), features
 
     def _propose(self, model: Network, images: Array) -> tuple[list[Array], Array, Array, Detections]:
-        features = model.rpn.backbone(images)
+        features = model.rpn.pyramid(images)
         logits, deltas = model.rpn.read(features)
         caps: dict[str, Any] = {"per_level": 3 * self.proposals, "max_proposals": self.proposals}
         return features, logits, deltas, rpn_proposals(logits, deltas, self.anchors, image_size=self.image_size, **caps)

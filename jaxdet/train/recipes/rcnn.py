@@ -23,7 +23,9 @@ from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss
 from jaxdet.train.devices import from_all
-from jaxdet.train.networks import FINEST_STRIDE, Backbone, Readout, RoiHead
+from jaxdet.train.layers import Readout
+from jaxdet.train.networks import RoiHead
+from jaxdet.train.pyramid import FINEST_STRIDE, Pyramid
 from jaxdet.train.recipes.proposed import Proposed, Regions
 
 _CROP, _CONTEXT, _SAMPLES = 24, 3, 12
@@ -31,7 +33,7 @@ _REGRESSION_BATCHES, _RIDGE = 100, 10.0
 
 
 class Network(eqx.Module):
-    backbone: Backbone
+    pyramid: Pyramid
     head: RoiHead
     svms: Readout
     regressors: Array
@@ -40,7 +42,7 @@ class Network(eqx.Module):
         """Each RoI's features."""
         crops = rcnn_crops(images, rois, output_size=_CROP, context=_CONTEXT, sampling_ratio=1)
         maps = per_image(
-            lambda backbone, crops: backbone(crops)[0], 1, jax.tree.map(lambda w: w[None], self.backbone), crops
+            lambda pyramid, crops: pyramid(crops)[0], 1, jax.tree.map(lambda w: w[None], self.pyramid), crops
         )
         return self.head.features(maps)
 
@@ -59,8 +61,8 @@ class Rcnn(Proposed):
         keys, features = jax.random.split(key, 3), 2 * self.width
         head = RoiHead(keys[1], (_CROP // FINEST_STRIDE) ** 2 * self.width, features, classes)
         svms = Readout(keys[2], features, jnp.zeros(classes, jnp.float32))
-        backbone = Backbone(keys[0], self.pyramid._replace(levels=1))
-        return Network(backbone, head, svms, jnp.zeros((classes, features + 1, 4), jnp.float32))
+        pyramid = self.blueprint._replace(levels=1).build(keys[0])
+        return Network(pyramid, head, svms, jnp.zeros((classes, features + 1, 4), jnp.float32))
 
     def loss(self, model: Network, images: Regions, truth: GroundTruth, key: Array) -> Loss:
         rois, assignment = sample_rois(

@@ -17,7 +17,9 @@ from jaxdet.detectors.rt_detr import rt_detr_loss
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss
-from jaxdet.train.networks import RARE, Backbone, Pyramid, Readout
+from jaxdet.train.layers import Readout
+from jaxdet.train.networks import RARE
+from jaxdet.train.pyramid import Blueprint, Pyramid
 from jaxdet.train.recipes.detr import Detr
 from jaxdet.train.transformer import Layer, decoded, shifted, spots_of
 
@@ -27,19 +29,19 @@ _FIRST_SIDE, _LEAST_SIDE = 0.2, 0.01  # Of the image.
 class Network(eqx.Module):
     """The small DETR decoder, whose queries are the cells that the encoder scores highest."""
 
-    backbone: Backbone
+    pyramid: Pyramid
     logits: Readout
     shift: Readout
     labels: Float[Array, "classes width"]
     layers: list[Layer]
 
-    def __init__(self, key: Array, pyramid: Pyramid, layers: int, classes: int) -> None:
+    def __init__(self, key: Array, blueprint: Blueprint, layers: int, classes: int) -> None:
         keys, logits = jax.random.split(key, 4 + layers), jnp.full(classes, RARE, jnp.float32)
-        self.backbone = Backbone(keys[0], pyramid)
-        self.logits = Readout(keys[1], pyramid.width, logits)
-        self.shift = Readout(keys[2], pyramid.width, jnp.zeros(4, jnp.float32))
-        self.labels = 0.1 * jax.random.normal(keys[3], (classes, pyramid.width))
-        self.layers = [Layer(key, pyramid.width, logits + 0) for key in keys[4:]]
+        self.pyramid = blueprint.build(keys[0])
+        self.logits = Readout(keys[1], blueprint.width, logits)
+        self.shift = Readout(keys[2], blueprint.width, jnp.zeros(4, jnp.float32))
+        self.labels = 0.1 * jax.random.normal(keys[3], (classes, blueprint.width))
+        self.layers = [Layer(key, blueprint.width, logits + 0) for key in keys[4:]]
 
     def __call__(self, images: Array, queries: int, noisy: Denoising | None = None) -> tuple[Any, Any]:
         """The logits and boxes of the encoder's chosen cells, and of every layer with any `noisy` queries first."""
@@ -58,7 +60,7 @@ class Network(eqx.Module):
             boxes = jnp.concatenate([noisy.boxes.at[:, 2:].max(_LEAST_SIDE), boxes])
             return encoder, decoded(self.layers, x, boxes, features, noisy.attention_mask)
 
-        return per_image(one_image, 1, self.backbone(images)[0], noisy)
+        return per_image(one_image, 1, self.pyramid(images)[0], noisy)
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class RtDetr(Detr):
     """Noisy copies of the objects to train on, or 0 for none. By default two for each object, up to 200."""
 
     def build(self, key: Array, classes: int) -> Any:
-        return Network(key, self.pyramid, self.layers, classes)
+        return Network(key, self.blueprint, self.layers, classes)
 
     def loss(self, model: Any, images: Array, truth: GroundTruth, key: Array, **options: Any) -> Loss:
         queries, copies, size = self.query_grid**2, self.denoising, self.image_size

@@ -12,17 +12,18 @@ from jaxdet.detectors.yolo_v1 import yolo_v1_decode, yolo_v1_loss
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss
-from jaxdet.train.networks import FINEST_STRIDE, Backbone, Readout
+from jaxdet.train.layers import Readout
+from jaxdet.train.pyramid import FINEST_STRIDE, Pyramid
 from jaxdet.train.recipe import Recipe
 
 
 class Network(eqx.Module):
-    backbone: Backbone
+    pyramid: Pyramid
     readout: Readout
     level: int = eqx.field(static=True)
 
     def __call__(self, images: Array) -> Array:
-        return self.readout(self.backbone(images)[self.level])
+        return self.readout(self.pyramid(images)[self.level])
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class YoloV1(Recipe):
         box, scores = [0.5, 0.5, 0.4, 0.4, 0.0], [1 / classes] * classes
         bias = (box + scores) * self.boxes_per_cell if self.classes_per_box else box * self.boxes_per_cell + scores
         keys, level = jax.random.split(key), level_of(self.stride)
-        backbone = Backbone(keys[0], self.pyramid._replace(levels=max(self.levels, level + 1)))
-        return Network(backbone, Readout(keys[1], self.width, jnp.array(bias, jnp.float32)), level)
+        pyramid = self.blueprint._replace(levels=max(self.levels, level + 1)).build(keys[0])
+        return Network(pyramid, Readout(keys[1], self.width, jnp.array(bias, jnp.float32)), level)
 
     def loss(self, model: Network, images: Array, truth: GroundTruth, key: Array) -> Loss:
         weights: dict[str, Any] = {"lambda_coord": self.lambda_coord, "lambda_noobj": self.lambda_noobj}

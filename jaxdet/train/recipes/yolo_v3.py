@@ -30,7 +30,7 @@ class YoloV3(Recipe):
 
     def build(self, key: Array, classes: int) -> DenseNetwork:
         row = [0, 0, 0, 0, RARE, *[0] * classes]
-        return DenseNetwork(key, self.pyramid, len(self.priors) // self.levels, [row])
+        return DenseNetwork(key, self.blueprint, len(self.priors) // self.levels, [row])
 
     def loss(self, model: DenseNetwork, images: Array, truth: GroundTruth, key: Array) -> Loss:
         return yolo_v3_loss(model(images)[0], self.anchors, truth, image_size=self.image_size)

@@ -12,7 +12,8 @@ from jaxdet.detectors.yolo_v8 import yolo_v8_decode, yolo_v8_loss
 from jaxdet.structures.detections import Detections
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.supervision.loss import Loss
-from jaxdet.train.networks import FINEST_STRIDE, DenseNetwork, Enlarger
+from jaxdet.train.networks import DenseNetwork, Enlarger
+from jaxdet.train.pyramid import FINEST_STRIDE
 from jaxdet.train.recipe import MASK_STRIDE
 from jaxdet.train.recipes.yolo_v8 import YoloV8
 
@@ -52,7 +53,7 @@ class YoloV8Seg(YoloV8):
         return found.replace(instance_masks=masks)
 
     def _outputs(self, model: Network, images: Array) -> tuple[tuple[Array, Array], Array, Array]:
-        features = model.dense.backbone(images)
+        features = model.dense.pyramid(images)
         logits, distances, coefficients = model.dense.read(features)
         rows, columns = self.mask_size
         prototypes = model.prototypes(features[0])[:, :rows, :columns]
