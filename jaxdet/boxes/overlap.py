@@ -55,9 +55,8 @@ def giou(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
     The hull is the smallest box that holds both. For rotated boxes it lies along the one or the other.
     """
     pair = _apart(a, b)
-    hull, shared = _least_hull(*pair, lambda width, height: width * height), _intersection(*pair)
-    union = _union(*pair, shared)
-    return exact_divide(shared, union) - safe_divide(hull - union, hull)
+    hull = _least_hull(*pair, lambda width, height: width * height)
+    return _iou(*pair) - safe_divide(hull - _union(*pair, _intersection(*pair)), hull)
 
 
 @compiled

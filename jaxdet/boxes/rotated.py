@@ -91,7 +91,8 @@ class RotatedBoxes(Wrapper):
             return jax.tree.map(functools.partial(xp.where, b.width * b.height < a.width * a.height), b, a)
 
         best = functools.reduce(smaller, itertools.starmap(along, itertools.combinations(range(4), 2)))
-        return RotatedBoxes.of(*best[:4], xp.arctan2(best.sin, best.cos)).long_edge()
+        best = Frame.of(*best[:4], xp.arctan2(best.sin, best.cos))  # Stored, or XLA repeats all this for each use.
+        return RotatedBoxes.of(*best[:5]).long_edge()
 
     @staticmethod
     @_anywhere

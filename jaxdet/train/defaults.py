@@ -25,7 +25,7 @@ from jaxdet.train.recipes.yolo_v3 import YoloV3
 from jaxdet.train.recipes.yolo_v8 import YoloV8
 
 _STEPS = 3000
-_STEPS_ON_FILES = {"rcnn": 2000, "yolov8-obb": 1600}
+_STEPS_ON_FILES = {"rcnn": 2000, "yolov8-obb": 2400}
 _STEPS_ON_SCENES = {"rcnn": 2000, "fcos": 6000, "yolox": 8000, "yolov8": 12000, "yolo26": 10000}
 _STEPS_ON_SCENES |= {"yolov8-seg": 6000, "yolov8-pose": 6000, "yolov8-obb": 9000}
 _SMALL_OBJECT = 14  # In pixels.

@@ -16,7 +16,7 @@ from experiments.benchmarks.ways import ALL_WAYS, WITHOUT_GRAD
 from jaxdet import RotatedBoxes
 
 AERIAL = Load(classes=15)
-LOADS = {"4 images of 150 objects": Load(images=4, classes=15, objects=150, slots=256)}
+LOADS = {"80 classes": Load(), "4 images of 150 objects": Load(images=4, classes=15, objects=150, slots=256)}
 POINTS = heads.points(Load())
 
 
