@@ -23,7 +23,7 @@ with needs_extra("train"):
     from matplotlib.axes import Axes
     from matplotlib.colors import to_rgba
     from matplotlib.figure import Figure
-    from matplotlib.patches import Patch, Polygon
+    from matplotlib.patches import Patch, Rectangle
 
 _SURE_KEYPOINT = 0.01  # Low, since a heatmap's peak holds a small share of it.
 
@@ -220,14 +220,16 @@ def _on_host(boxes: Any) -> Any:
     return np.asarray(boxes, np.float32)
 
 
-def _outline(box: Any, **style: Any) -> Polygon:
-    return Polygon(rotated(_on_host(box)).corners, fill=False, joinstyle="miter", **style)
+def _outline(box: Any, **style: Any) -> Rectangle:
+    own = rotated(_on_host(box))
+    _, _, width, height, angle = map(float, own.columns)
+    return Rectangle(tuple(own.corners[0].tolist()), width, height, angle=np.degrees(angle), fill=False, **style)
 
 
 def _tagged(axes: Axes, box: Any, text: str, colour: str, linestyle: str = "-") -> None:
     """The tag is at the box's highest corner, or the left one of two."""
     axes.add_patch(outline := _outline(box, edgecolor=colour, linewidth=1.5, linestyle=linestyle))
-    x, y = min(outline.get_xy().tolist(), key=lambda point: point[::-1])
+    x, y = min(outline.get_corners().tolist(), key=lambda point: point[::-1])
     style = {
         "va": "top" if y < 0.05 * axes.get_ylim()[0] else "bottom",
         "color": "white",

@@ -270,5 +270,5 @@ def test_plots_draw_the_corners():
     candidates = jaxdet.Candidates(anchors=np.float32([[16, 8, 32, 24]]), boxes=truth.boxes)
     for figure in plot_boxes(image, truth), plot_assignment(image, candidates, truth, fixed([0])):
         for outline in figure.axes[0].patches:
-            close(outline.get_xy()[:4].ravel(), np.float64(CORNERS.split()))
+            close(outline.get_corners().ravel(), np.float64(CORNERS.split()))
         assert figure.axes[0].patches

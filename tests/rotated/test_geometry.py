@@ -81,7 +81,7 @@ def test_hard_pairs_are_shapelys(max_aspect, dtype, tolerance):
     np.testing.assert_allclose(values, shared / (shapely.area(p) + shapely.area(q) - shared), rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("name", OVERLAPS)
+@pytest.mark.parametrize("name", [pytest.param(own, marks=[pytest.mark.thorough] * (own != "iou")) for own in OVERLAPS])
 def test_an_overlap_and_its_gradient_are_the_references_however_a_box_is_written(name):
     rng, ours, theirs = np.random.default_rng(0), getattr(jaxdet, name), getattr(reference, name)
     a, b = (random_rotated(rng, 24, side=16) for _ in range(2))
