@@ -9,8 +9,8 @@ from jaxdet.data.dataset import Dataset
 from jaxdet.train.census import Census
 from jaxdet.train.recipe import Recipe
 
-_SMALL_OBJECT = 14  # In pixels.
-_LONGER_SIDE, _PRETRAINED_SIDE = (128, 416), (224, 416)
+_SMALL_OBJECT, _LEAST_SIDE, _GREATEST_SIDE = 14, 128, 416  # In pixels.
+_PRETRAINED = 24, 224  # The first two, for a backbone that learnt from larger things.
 _TILE_SIDE, _OVERLAP = (192, 640), (32, 320)
 _OVERLAP_PER_SPAN = 1.5
 _WORTH_TILING = 2  # How many times larger tiles must show the objects.
@@ -20,7 +20,7 @@ def framed(recipe: Recipe, training: Dataset, evaluation: Dataset) -> Recipe:
     """The recipe with its image size, zoom and overlap. An image size that is given alone means no tiles."""
     size, zoom, overlap = recipe.image_size, recipe.tile_zoom, recipe.tile_overlap
     own_pixels = Census.of_files(training, evaluation, (1, 1), tile_zoom=1)
-    whole = size or image_size_for(training, evaluation, _PRETRAINED_SIDE if recipe.backbone else _LONGER_SIDE)
+    whole = size or image_size_for(training, evaluation, *_PRETRAINED if recipe.backbone else ())
     if zoom is None:  # As much as shows the small objects, but no more than leaves the large ones in an overlap.
         zoom = min(_SMALL_OBJECT / _small(own_pixels), _OVERLAP[1] / (_OVERLAP_PER_SPAN * own_pixels.large_span), 1)
         shrunk = np.median([np.divide(whole, sample.size).min() for sample in training.samples])
@@ -35,11 +35,13 @@ def framed(recipe: Recipe, training: Dataset, evaluation: Dataset) -> Recipe:
     return dataclasses.replace(recipe, image_size=size or (side, side), tile_zoom=zoom, tile_overlap=overlap)
 
 
-def image_size_for(training: Dataset, evaluation: Dataset, limits: tuple[int, int] = _LONGER_SIDE) -> tuple[int, int]:
+def image_size_for(
+    training: Dataset, evaluation: Dataset, small_object: int = _SMALL_OBJECT, least_side: int = _LEAST_SIDE
+) -> tuple[int, int]:
     """The shape of most pictures, and large enough to show the small objects. It is no larger than the pictures are."""
     sizes = np.array([sample.size for sample in training.samples])
-    wanted = np.clip(_SMALL_OBJECT / _small(Census.of_files(training, evaluation, (1, 1))), *limits)
-    longer = _rounded_up(min(wanted, sizes.max()), 32, (64, limits[1]))
+    wanted = max(small_object / _small(Census.of_files(training, evaluation, (1, 1))), least_side)
+    longer = _rounded_up(min(wanted, sizes.max()), 32, (64, _GREATEST_SIDE))
     shape = np.percentile(sizes / sizes.max(1, keepdims=True), 75, axis=0)
     height, width = (16 * math.ceil(side / 16) for side in shape * longer)
     return height, width

@@ -21,6 +21,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "--batch-size": (1, 2**16),
     "--backbone-rate": (0, 1),
     "--evaluate-every": (0, 10**9),
+    "--frozen-share": (0, 1),
     "--frozen-stages": (0, 5),
     "--tile-zoom": (0, 1),
     "--tile-overlap": (0, 2048),

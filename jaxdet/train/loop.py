@@ -44,11 +44,12 @@ def fit(
     mesh, done = data_mesh(), int(state.step)
     if np.ptp(from_all([done])):
         raise UserError("the processes see different checkpoints; to resume, all of them need the run's folder")
-    step, state, logs = step_for(source, mesh), placed(state, mesh, P()), []
+    step, frozen_step = (step_for(source, mesh, frozen) for frozen in (False, True))  # Each compiles when it is used.
+    state, logs = placed(state, mesh, P()), []
 
     with _asked_to_stop() as asked, placed_ahead(source.feed(done), mesh) as batches:
         while done < plan.steps:
-            state, log = step(state, fed := next(batches))
+            state, log = (frozen_step if done < plan.frozen_steps else step)(state, fed := next(batches))
             logs.append(log)
             done += 1
             saving = done % plan.checkpoint_every == 0 or done == plan.steps

@@ -41,8 +41,10 @@ class Plan:
     """Images in a step, over all devices. By default 16 scenes or 8 pictures, rounded up to suit the devices."""
     learning_rate: float = 0.006
     """The peak, between a short warm-up and a linear decay."""
-    backbone_rate: float = 0.05
+    backbone_rate: float = 0.03
     """The share of that at which a pretrained backbone learns."""
+    frozen_share: float = 0.7
+    """The share of the steps, from the first, in which it does not learn at all. Those are three times as fast."""
     evaluate_every: int | None = None
     """Steps between scorings of some held-out images, or 0 for none. By default a fifth of the run, and 100 or more."""
     checkpoint_every: int = 1000
@@ -51,6 +53,11 @@ class Plan:
     """The synthetic scenes."""
     augment: Augmentation = field(default_factory=Augmentation)
     """What is done to pictures from files."""
+
+    @property
+    def frozen_steps(self) -> int:
+        """How many steps come before a pretrained backbone starts to learn."""
+        return round(self.frozen_share * self.steps) if self.recipe.backbone else 0
 
     def keys(self, step: Array | int) -> Array:
         """One for each image of a step."""

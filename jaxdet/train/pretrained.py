@@ -18,6 +18,7 @@ from jaxdet.train.resnet import ARCHITECTURES, NormalizedConv, ResNet
 EXAMPLE = "timm/resnet18.a1_in1k"
 _FILES = "config.json", "model.safetensors"
 _ADVICE = f"give one of timm's {', '.join(ARCHITECTURES)}, such as {EXAMPLE}"
+_SAME_FEATURES = {"num_classes", "global_pool", "zero_init_last", "drop_rate", "drop_path_rate", "drop_block_rate"}
 _EPSILON = 1e-5  # Of PyTorch's batch normalisation.
 
 
@@ -29,8 +30,9 @@ def load_resnet(name: str, frozen: int) -> tuple[str, ResNet]:
 
     with reading(file := _fetched(name, _FILES[0]), KeyError, TypeError, AttributeError):
         config = json.loads(file.read_bytes())
-        if (architecture := config.get("architecture")) not in ARCHITECTURES or config.get("model_args"):
-            kind = f"a {architecture}" if architecture and not config.get("model_args") else "no plain ResNet of timm's"
+        architecture, changes = config.get("architecture"), config.get("model_args", {}).keys() - _SAME_FEATURES
+        if architecture not in ARCHITECTURES or changes:
+            kind = f"a {architecture}" if architecture and not changes else "no plain ResNet of timm's"
             raise UserError(f"--backbone {name} is {kind}; {_ADVICE}")
         mean, deviation = (tuple(map(float, config["pretrained_cfg"][key])) for key in ("mean", "std"))
     blank = jax.eval_shape(lambda: ResNet(architecture, (mean, deviation), frozen))

@@ -39,22 +39,29 @@ def optimizer_for(plan: Plan) -> optax.GradientTransformation:
 
     A pretrained backbone has Adam at a lower rate, or nothing where it is frozen.
     """
-    warm_up = plan.steps // 20 + 1
-    rise = optax.linear_schedule(plan.learning_rate / warm_up, plan.learning_rate, warm_up)
-    fall = optax.linear_schedule(plan.learning_rate, 0, max(plan.steps - warm_up, 1))
 
     def hidden_kernels(model: Any) -> Any:
         matrix = optax.contrib.MuonDimensionNumbers()
         return jax.tree.map_with_path(lambda path, _: matrix if path[-1].name == "kernel" else None, model)
 
-    rate = optax.join_schedules([rise, fall], [warm_up])
+    rate = _schedule(plan.learning_rate, plan.steps)
     settings = {"beta": 0.9, "weight_decay": 0.05, "consistent_rms": 0.2}
     muon = optax.contrib.muon(rate, muon_weight_dimension_numbers=hidden_kernels, **settings)
     if not plan.recipe.backbone:
         return optax.chain(optax.clip_by_global_norm(10.0), muon)
-    gently = optax.adam(lambda step: plan.backbone_rate * rate(step))
+    later = _schedule(plan.backbone_rate * plan.learning_rate, plan.steps - plan.frozen_steps)
+    gently = optax.adam(lambda step: later(step - plan.frozen_steps), b2=0.99)  # It soon forgets the frozen steps.
     parts = optax.partition({"new": muon, "pretrained": gently, "frozen": optax.set_to_zero()}, _kinds_of_weights)
     return optax.chain(optax.clip_by_global_norm(10.0), parts)
+
+
+def _schedule(peak: float, steps: int) -> optax.Schedule:
+    warm_up = steps // 20 + 1
+    rise, fall = (
+        optax.linear_schedule(peak / warm_up, peak, warm_up),
+        optax.linear_schedule(peak, 0, max(steps - warm_up, 1)),
+    )
+    return optax.join_schedules([rise, fall], [warm_up])
 
 
 def _kinds_of_weights(model: Any) -> Any:
@@ -88,10 +95,11 @@ def replayed(source: Source) -> Iterator[tuple[Array, Any]]:
         yield plan.keys(step)[own_rows(plan.batch_size)], next(feed)
 
 
-def step_for(source: Source, mesh: Mesh) -> Callable[[State, Any], tuple[State, Log]]:
+def step_for(source: Source, mesh: Mesh, frozen: bool = False) -> Callable[[State, Any], tuple[State, Log]]:
     """From the state and what the host feeds to the next state. Devices exchange only sums.
 
-    Each image has its own key, so that the run does not depend on how many devices there are.
+    Each image has its own key, so that the run does not depend on how many devices there are. In a `frozen` step,
+    no gradient is taken through a pretrained backbone.
     """
     plan, recipe = source.plan, source.plan.recipe
 
@@ -99,6 +107,8 @@ def step_for(source: Source, mesh: Mesh) -> Callable[[State, Any], tuple[State, 
         images, truth, loss_keys = examples(source, keys, fed)
 
         def objective(model: Any) -> tuple[Array, Log]:
+            held = jax.lax.stop_gradient if frozen else lambda part: part
+            model = jax.tree.map(lambda part: held(part) if is_resnet(part) else part, model, is_leaf=is_resnet)
             loss = recipe.loss(recipe.working(model), images, truth, loss_keys).psum(AXIS)
             return loss.total, Log(loss.terms, loss.objects, loss.unmatched)
 

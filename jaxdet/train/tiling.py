@@ -32,7 +32,7 @@ def zoomed(size: tuple[int, int], zoom: float) -> tuple[int, int]:
 
 def in_tiles(detect: Callable[[Any], Detections], tile_size: tuple[int, int], overlap: int, images: Any) -> Detections:
     """Detections in images of any size, from a function that takes a batch of tiles. They have as many slots as its."""
-    windows = tile_windows(np.shape(images)[1:3], tile_size, overlap=overlap)  # type: ignore[arg-type]
+    windows = tile_windows(np.shape(images)[1:3], tile_size, overlap=overlap)
     whole_batches = np.resize(windows, (math.ceil(len(windows) / _TILES_AT_ONCE), _TILES_AT_ONCE, 4))
 
     def one_image(image: NDArray) -> Detections:
@@ -76,7 +76,7 @@ def crop_batches(
             truth = truth.replace(keypoints=points * per_point(scale))
         truth = jax.tree.map(lambda leaf: leaf.astype(np.float32) if leaf.dtype == np.float64 else leaf, truth)
         for turn in range(max(start - group * stay, 0), stay):
-            yield np.stack([own[turn] for own in crops]) / np.float32(255), truth, np.float32(corners)[:, turn]  # type: ignore[index,arg-type]
+            yield np.stack([own[turn] for own in crops]) / np.float32(255), truth, np.float32(corners)[:, turn]  # type: ignore[index]
 
 
 def _shuffled(count: int, seed: int, place: int) -> int:

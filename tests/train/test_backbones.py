@@ -127,7 +127,7 @@ def test_only_later_stages_learn_and_the_run_needs_no_other_files(folder, tmp_pa
     assert not any(jax.tree.leaves((moves.stem, moves.stages[:3])))
     for conv in moves.stages[3][0].convs:
         assert conv.scale == 0
-        assert 0 < conv.kernel < 2.1 * 0.006 * 0.05
+        assert 0 < conv.kernel < 2 * 0.006 * 0.03
     assert main(["predict", "run", "blocks/JPEGImages/p4.bmp", "--no-draw"]) == 0
 
 

@@ -85,7 +85,7 @@ def test_the_truth_follows_the_pixels_and_the_feed_resumes(dots, zoom, augment):
     for image, slot in np.argwhere(truth.mask):
         x, y = np.int32(truth.boxes[image, slot].reshape(2, 2).mean(0))
         assert images[image, y, x, 0] > 0.5
-    assert images[..., 0].sum() == pytest.approx(jaxdet.box_area(truth.boxes).sum(), rel=0.15)
+    assert images[..., 0].sum() == pytest.approx(float(jaxdet.box_area(truth.boxes).sum()), rel=0.15)
     assert "mosaic" not in augment or truth.mask.shape[1] == 8
 
 

@@ -1,6 +1,7 @@
 """The `yolov8` recipe."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from jaxtyping import Array
 
@@ -23,6 +24,11 @@ class YoloV8(Dense):
     bins: int | None = None
     """A side can lie up to one less than so many strides from its point. By default 8, or more to reach far ends."""
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """The loss's. A run on pretrained features is short, and at the usual weight its classes lag behind."""
+        return self.matching() | ({"classification_weight": 2.0} if self.backbone else {})
+
     def build(self, key: Array, classes: int) -> DenseNetwork:
         return self.network(key, *self.biases(classes))
 
@@ -31,7 +37,7 @@ class YoloV8(Dense):
         return [RARE] * classes, [-distance / 2 for distance in range(self.bins)] * 4
 
     def loss(self, model: DenseNetwork, images: Array, truth: GroundTruth, key: Array) -> Loss:
-        return yolo_v8_loss(*self._heads(model, images), self.anchors, truth, **self.matching())
+        return yolo_v8_loss(*self._heads(model, images), self.anchors, truth, **self.options)
 
     def detect(self, model: DenseNetwork, images: Array) -> Detections:
         return self.select(*yolo_v8_decode(*self._heads(model, images), self.anchors))

@@ -33,7 +33,7 @@ class YoloV8Obb(YoloV8):
         return self.network(key, *self.biases(classes), [0.0])
 
     def loss(self, model: DenseNetwork, images: Array, truth: GroundTruth, key: Array) -> Loss:
-        return yolo_obb_loss(*self._outputs(model, images), self.anchors, truth, **self.matching())
+        return yolo_obb_loss(*self._outputs(model, images), self.anchors, truth, **self.options)
 
     def detect(self, model: DenseNetwork, images: Array) -> Detections:
         return self.select(*yolo_obb_decode(*self._outputs(model, images), self.anchors))

@@ -33,7 +33,7 @@ class YoloV8Pose(YoloV8):
 
     def loss(self, model: DenseNetwork, images: Array, truth: GroundTruth, key: Array) -> Loss:
         heads, points = self._outputs(model, images)
-        boxes = yolo_v8_loss(*heads, self.anchors, truth, **self.matching())
+        boxes = yolo_v8_loss(*heads, self.anchors, truth, **self.options)
         pose = yolo_pose_loss(points, self.anchors, truth, assignment=boxes.assignment)
         return Loss.combine(boxes=boxes, **pose.parts)
 

@@ -39,7 +39,7 @@ class YoloV8Seg(YoloV8):
 
     def loss(self, model: Network, images: Array, truth: GroundTruth, key: Array) -> Loss:  # type: ignore[override]
         heads, coefficients, prototypes = self._outputs(model, images)
-        boxes = yolo_v8_loss(*heads, self.anchors, truth, **self.matching())
+        boxes = yolo_v8_loss(*heads, self.anchors, truth, **self.options)
         masks = yolo_mask_loss(
             coefficients, prototypes, self.anchors, truth, assignment=boxes.assignment, image_size=self.image_size
         )
