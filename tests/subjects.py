@@ -11,10 +11,10 @@ from jaxdet.testing import Subject
 
 ONE_GRID = {"grids": ((4, 4),)}
 # Losses that put other terms through the same matching and sums as a loss that is not listed here.
-VARIANTS = tuple(
-    f"{name}_loss"
-    for name in ("deformable_detr", "rt_detr", "rf_detr", "deim", "yolo_v2", "yolo_v10", "yolo26", "gfl", "yolo_obb")
+_VARIANTS = (
+    "deformable_detr rt_detr rf_detr deim yolo_v2 yolo_v10 yolo26 gfl yolo_obb fcos yolox centernet rcnn yolo_pose"
 )
+VARIANTS = tuple(f"{name}_loss" for name in _VARIANTS.split())
 
 
 def plain(name, call, **options):

@@ -58,6 +58,7 @@ def test_squares_alone_do_not_teach_other_shapes(quick_run):
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_a_heavier_background_lowers_the_scores(quick_run):
     ap, recall = quick_run("lambdas")
     assert all(line[0] > 0.03 for line in ap.values())
@@ -65,6 +66,7 @@ def test_a_heavier_background_lowers_the_scores(quick_run):
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_either_form_of_size_learns_large_objects_before_small_ones(quick_run):
     (ap,) = quick_run("root_sizes")
     assert all(max(medium, large) > max(small, 0.03) for small, medium, large in ap.values())
@@ -72,6 +74,7 @@ def test_either_form_of_size_learns_large_objects_before_small_ones(quick_run):
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_crowding_costs_cells_and_classes_per_box_win_most_back(quick_run):
     (lines,) = quick_run("shared_cells")
     per_cell, per_box = lines["classes per cell: the target holds"], lines["classes per box: the target holds"]
@@ -99,6 +102,7 @@ def test_every_matcher_learns(quick_run):
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_a_detr_learns_with_denoising_and_deims_loss(quick_run, monkeypatch):
     denoising, name = importlib.import_module("experiments.studies.denoising"), "matchability, denoising"
     monkeypatch.setattr(denoising, "SETTINGS", {name: denoising.SETTINGS[name]})
@@ -125,6 +129,7 @@ def test_each_rotated_loss_learns_and_slender_objects_are_harder(quick_run):
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 def test_a_matcher_learns_on_bccd(public_data, quick_run, monkeypatch):
     matchers = importlib.import_module("experiments.studies.matchers")
     monkeypatch.setattr(matchers, "MATCHERS", {"grid": matchers.MATCHERS["grid"]})  # The others ran above.

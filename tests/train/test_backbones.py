@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from jaxdet._errors import UserError
 from jaxdet.cli.main import main
 from jaxdet.train.plan import Plan
 from jaxdet.train.pretrained import EXAMPLE, is_resnet, load_resnet
@@ -70,8 +71,12 @@ def same_features(name, theirs):
 def test_the_published_resnet_has_timms_features():
     import timm
 
-    if huggingface_hub.constants.HF_HUB_OFFLINE:
-        pytest.skip("HF_HUB_OFFLINE is set")
+    try:
+        load_resnet(EXAMPLE, 0)
+    except UserError as error:
+        if "could not fetch" not in str(error):
+            raise
+        pytest.skip(str(error))
     same_features(EXAMPLE, timm.create_model(f"hf-hub:{EXAMPLE}", pretrained=True))
 
 

@@ -40,6 +40,24 @@ def torchvision_flip(keys, images, truth):
     return finished(lambda: [horizontal_flip(image) for image in images])
 
 
+WINDOWS = jaxdet.tile_windows((3000, 4000), (320, 320), overlap=48)
+
+
+def in_tiles(rng):
+    """100 detections in each of 165 tiles."""
+    boxes = inputs.boxes(rng, len(WINDOWS), 100, side=320)
+    scores = rng.random(boxes.shape[:2], np.float32)
+    return jaxdet.Detections(boxes, scores, rng.integers(15, size=scores.shape), scores >= 0), WINDOWS, 300
+
+
+def merged(found, windows, slots):
+    return jaxdet.merge_tiles(found, windows, max_detections=slots)
+
+
+def cut(picture):
+    return jaxdet.cut_tiles(picture, jaxdet.tile_windows(picture.shape[:2], (320, 320), overlap=48))
+
+
 CASES = [
     Case(
         "random_flip",
@@ -59,4 +77,11 @@ CASES = [
     ),
     Case("mosaic with draw_mosaic", in_fours, jaxdet.mosaic, ways=WITHOUT_GRAD),
     Case("SyntheticScenes 16×64×64", lambda rng: (inputs.keys(rng, 16),), jaxdet.SyntheticScenes(), ways=WITHOUT_GRAD),
+    Case(
+        "tile_windows and cut_tiles, 4000×3000",
+        lambda rng: (rng.integers(256, size=(3000, 4000, 3), dtype=np.uint8),),
+        cut,
+        on_host=True,
+    ),
+    Case("merge_tiles, 16,500 → 300", in_tiles, merged, on_host=True),
 ]
