@@ -49,6 +49,7 @@ def case(subject, check):
     is_variant = subject.name in VARIANTS
     is_slow_loss = is_variant if AS_USERS else subject.weighted
     is_costly = check.__name__ in COSTLY or (is_slow_loss and check.__name__ in COSTLY_FOR_LOSSES)
+    is_costly |= check.__name__ == "errors" and not AS_USERS
     always = subject.name in ({"giou"} if check.__name__ == "sharding" else ALWAYS)
     thorough = [pytest.mark.thorough] if is_costly and not always else []
     thorough += [pytest.mark.exhaustive] * (is_variant and check.__name__ in OF_SHARED_PARTS)

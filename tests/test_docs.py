@@ -25,7 +25,6 @@ from tests.voc_folders import write_voc
 ROOT = Path(__file__).parent.parent
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW = {"detectors.md", "devices.md", "extending.md", "masks-and-keypoints.md", "set-prediction.md", "rotated-boxes.md"}
 
 
 def blocks(page, language):
@@ -37,7 +36,9 @@ def blocks(page, language):
 
 def pages_with(language):
     pages = [page for page in PAGES if blocks(page, language)]
-    cases = [pytest.param(page, id=page.name, marks=[pytest.mark.thorough] * (page.name in SLOW)) for page in pages]
+    cases = [
+        pytest.param(page, id=page.name, marks=[pytest.mark.thorough] * (page.name != "README.md")) for page in pages
+    ]
     return pytest.mark.parametrize("page", cases)
 
 

@@ -62,6 +62,11 @@ def library(*trees: Any) -> Any:
     return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
 
 
+def stored[T](tree: T) -> T:
+    """Worked out once. XLA would otherwise repeat that work for each use, and might round it differently each time."""
+    return tree if library(tree) is np else jax.lax.optimization_barrier(tree)
+
+
 def on_host_or[F: Callable[..., Any]](compiler: Callable[[F], F]) -> Callable[[F], F]:
     """Compile a function for JAX's arrays, and leave it plain for NumPy's, which so keep their float64."""
 

@@ -2,11 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import jax
-import numpy as np
 from jaxtyping import Array
 
-from jaxdet._arrays.wrapper import library
+from jaxdet._arrays.wrapper import library, stored
 
 
 class Frame(NamedTuple):
@@ -25,8 +23,7 @@ class Frame(NamedTuple):
         """A negative side counts as 0."""
         xp = library(angle)
         width, height = (xp.where(side < 0, 0, side) for side in (width, height))
-        own = cls(x, y, width, height, angle, xp.cos(angle), xp.sin(angle))
-        return own if xp is np else jax.lax.optimization_barrier(own)  # XLA would take the sines again for each pair.
+        return stored(cls(x, y, width, height, angle, xp.cos(angle), xp.sin(angle)))  # Sines once a box, not a pair.
 
     def local(self, x: Array, y: Array) -> tuple[Array, Array]:
         """u and v of a point."""

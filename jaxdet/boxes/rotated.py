@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxdet._arrays.annotations import Secondary
 from jaxdet._arrays.compiled import compiled
-from jaxdet._arrays.wrapper import Wrapper, library, on_host_or
+from jaxdet._arrays.wrapper import Wrapper, library, on_host_or, stored
 from jaxdet.boxes.frames import Frame
 
 Convention = Literal["torchvision", "torchvision-xywhr", "opencv", "mmrotate-oc", "mmrotate-le90", "mmrotate-le135"]
@@ -84,14 +84,14 @@ class RotatedBoxes(Wrapper):
             run = xp.where((run == 0) & (rise == 0), 1, run)
             length = xp.hypot(run, rise)
             axes = Frame(xs[0], ys[0], run, run, run, run / length, rise / length)  # Only its place and axes are read.
-            (u, width), (v, height) = map(span, zip(*map(axes.local, xs, ys), strict=True))
-            return Frame(*axes.placed(u, v), width, height, *axes[4:])
+            (u, width), (v, height) = map(span, zip(*stored(list(map(axes.local, xs, ys))), strict=True))
+            return stored(Frame(*axes.placed(u, v), width, height, *axes[4:]))  # Lest a gradient see other ties.
 
         def smaller(a: Frame, b: Frame) -> Frame:
             return jax.tree.map(functools.partial(xp.where, b.width * b.height < a.width * a.height), b, a)
 
         best = functools.reduce(smaller, itertools.starmap(along, itertools.combinations(range(4), 2)))
-        best = Frame.of(*best[:4], xp.arctan2(best.sin, best.cos))  # Stored, or XLA repeats all this for each use.
+        best = Frame.of(*best[:4], xp.arctan2(best.sin, best.cos))
         return RotatedBoxes.of(*best[:5]).long_edge()
 
     @staticmethod

@@ -43,7 +43,8 @@ def test_only_public_names_are_used(file):
 
 
 @EACH_FILE
-@pytest.mark.parametrize("future", [pytest.param(False, marks=pytest.mark.thorough), True])
+@pytest.mark.parametrize("future", [pytest.param(False, marks=pytest.mark.exhaustive), True])
+@pytest.mark.thorough
 def test_a_copy_is_the_same_program(file, future, tmp_path, monkeypatch):
     copy = pasted(file, tmp_path, future)
     names = [name for name in copy if name.startswith(file.stem) and name in jaxdet.__all__]

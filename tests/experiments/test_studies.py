@@ -84,6 +84,7 @@ def test_crowding_costs_cells_and_classes_per_box_win_most_back(quick_run):
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 @pytest.mark.timeout(400)
 def test_every_treatment_of_negatives_learns_on_one_grid_and_on_a_pyramid(quick_run, monkeypatch):
     module = importlib.import_module("experiments.studies.negatives_and_scales")
@@ -94,6 +95,7 @@ def test_every_treatment_of_negatives_learns_on_one_grid_and_on_a_pyramid(quick_
 
 
 @pytest.mark.thorough
+@pytest.mark.exhaustive
 @pytest.mark.timeout(400)
 def test_every_matcher_learns(quick_run):
     ap, step_ms = quick_run("matchers")
