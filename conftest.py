@@ -33,6 +33,12 @@ def _doctest_names(doctest_namespace):
     doctest_namespace.update(jax=jax, jnp=jnp, jaxdet=jaxdet)
 
 
+@pytest.fixture(autouse=True)
+def _xla_flags_are_put_back(monkeypatch):
+    """`train` adds to them, and they are part of every key in the compilation cache."""
+    monkeypatch.setenv("XLA_FLAGS", os.environ.get("XLA_FLAGS", ""))
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _free_compiled_code():
     """Thousands of live programs would use up the process's memory maps."""

@@ -1,7 +1,6 @@
 """Masks and keypoints from files, through batches, and back to files."""
 
 import json
-import os
 import pickle
 
 import numpy as np
@@ -202,7 +201,6 @@ def test_mirror_partners_follow_from_names_or_are_unknown(names, expected):
 )
 def test_files_train_predict_and_evaluate(tmp_path, monkeypatch, capsys, recipe, row, description, protocol, kind):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XLA_FLAGS", os.environ.get("XLA_FLAGS", ""))  # `train` adds to them.
     files = {f"images/{name}.png": None for name in "abc"} | {f"labels/{name}.txt": row for name in "abc"}
     write(tmp_path / "data", {"data.yaml": description, **files})
     small = ["--width", "8", "--levels", "1", "--batch-size", "4", "--image-size", "21", "30", "--steps", "2"]

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 
 import jax
 import numpy as np
@@ -231,7 +230,6 @@ def test_train_predict_and_evaluate_on_files(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(
         write(tmp_path, {f"d/{name}": own for name, own in (DOTA | {"labelTxt/b.txt": DOTA["labelTxt/a.txt"]}).items()})
     )
-    monkeypatch.setenv("XLA_FLAGS", os.environ.get("XLA_FLAGS", ""))  # `train` adds to them.
     assert (
         main(
             [

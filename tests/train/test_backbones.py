@@ -1,7 +1,6 @@
 """Pretrained backbones. Only the peer test reads the hub; the others make their own files."""
 
 import json
-import os
 import shutil
 
 import huggingface_hub
@@ -48,7 +47,6 @@ def folder(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XLA_FLAGS", os.environ.get("XLA_FLAGS", ""))  # `train` adds to them.
 
 
 def same_features(name, theirs):

@@ -3,7 +3,6 @@
 import csv
 import itertools
 import json
-import os
 from pathlib import Path
 
 import jax
@@ -59,7 +58,6 @@ def test_large_objects_get_no_tiny_image():
 def dots(tmp_path, monkeypatch):
     """Five dark pictures of 400×240, with two white squares of 16 px in each."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XLA_FLAGS", os.environ.get("XLA_FLAGS", ""))  # `train` adds to them.
     Path("dots").mkdir()
     for n in range(5):
         boxes = [[x, y, x + 16, y + 16] for x, y in ((40 + 22 * n, 30), (380 - 30 * n, 100 + 30 * n))]
