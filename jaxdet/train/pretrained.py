@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,12 @@ def load_resnet(name: str, frozen: int) -> tuple[str, ResNet]:
 
 def with_backbone[T](model: T, resnet: ResNet) -> T:
     """A new model, with these weights in place of its blank ones."""
-    return jax.tree.map(lambda part: resnet if is_resnet(part) else part, model, is_leaf=is_resnet)
+    return map_backbone(lambda _: resnet, model)
+
+
+def map_backbone[T](change: Callable[[ResNet], ResNet], model: T) -> T:
+    """A new model, with its pretrained backbone changed and all else as it was."""
+    return jax.tree.map(lambda part: change(part) if is_resnet(part) else part, model, is_leaf=is_resnet)
 
 
 def is_resnet(part: object) -> bool:

@@ -14,7 +14,7 @@ from jaxdet._arrays.random import split_each
 from jaxdet.structures.truth import GroundTruth
 from jaxdet.train.devices import AXIS, own_rows
 from jaxdet.train.plan import Plan
-from jaxdet.train.pretrained import is_resnet
+from jaxdet.train.pretrained import is_resnet, map_backbone
 from jaxdet.train.sources import Source
 
 
@@ -107,8 +107,8 @@ def step_for(source: Source, mesh: Mesh, frozen: bool = False) -> Callable[[Stat
         images, truth, loss_keys = examples(source, keys, fed)
 
         def objective(model: Any) -> tuple[Array, Log]:
-            held = jax.lax.stop_gradient if frozen else lambda part: part
-            model = jax.tree.map(lambda part: held(part) if is_resnet(part) else part, model, is_leaf=is_resnet)
+            if frozen:
+                model = map_backbone(jax.lax.stop_gradient, model)
             loss = recipe.loss(recipe.working(model), images, truth, loss_keys).psum(AXIS)
             return loss.total, Log(loss.terms, loss.objects, loss.unmatched)
 
