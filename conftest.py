@@ -34,8 +34,9 @@ def _doctest_names(doctest_namespace):
 
 
 @pytest.fixture(autouse=True)
-def _xla_flags_are_put_back(monkeypatch):
-    """`train` adds to them, and they are part of every key in the compilation cache."""
+def _training_leaves_the_process_as_it_was(monkeypatch):
+    """`train` tunes malloc, and adds to XLA's flags, which are part of every key in the compilation cache."""
+    monkeypatch.setenv("GLIBC_TUNABLES", os.environ.get("GLIBC_TUNABLES", ""))
     monkeypatch.setenv("XLA_FLAGS", os.environ.get("XLA_FLAGS", ""))
 
 

@@ -10,6 +10,7 @@ from jaxdet.cli.flags import parse
 from jaxdet.cli.terminal import say
 from jaxdet.train.devices import Cluster, ask_for_determinism
 from jaxdet.train.limits import check, require
+from jaxdet.train.memory import keep_freed_memory
 from jaxdet.train.plan import NO_PREFIX, Plan
 from jaxdet.train.recipes import RECIPES
 
@@ -34,6 +35,7 @@ def read_flags(arguments: Sequence[str], defaults: Plan) -> Flags:
 
 def main(arguments: Sequence[str], started: float) -> None:
     ask_for_determinism()
+    keep_freed_memory()
     name, *arguments = arguments or [""]
     if name in ("-h", "--help"):
         print("usage: jaxdet train RECIPE [flags]\n\nrecipes (each has its own --help):")

@@ -142,10 +142,14 @@ class Dataset:
     def objects(self) -> ObjectTable:
         """The same with no padding."""
         self.check_sizes()
-        columns = [np.concatenate([getattr(sample, name) for sample in (BLANK, *self.samples)]) for name in COLUMNS]
+
+        def column(name: str) -> NDArray:
+            return np.concatenate([getattr(sample, name) for sample in (BLANK, *self.samples)])
+
+        labels, *columns = map(column, COLUMNS)
         image = np.repeat(np.arange(len(self)), [len(sample.labels) for sample in self.samples])
-        rotated = np.concatenate([one.rotated for one in (BLANK, *self.samples)]) if self.origin.rotated else None
-        return ObjectTable(image, columns[0].astype(np.int64), *columns[1:], rotated=rotated)
+        rotated = column("rotated") if self.origin.rotated else None
+        return ObjectTable(image, labels.astype(np.int64), *columns, rotated=rotated)
 
     def objects_with(self, shape: Shape | None) -> ObjectTable:
         """`objects`, with their `"instance_masks"` or their `"keypoints"`."""

@@ -23,7 +23,7 @@ def round_points(corners: Corners) -> NDArray[np.float64]:
 def rectangles(corners: Corners) -> NDArray[np.float64]:
     """`[rows, 5]`: the smallest rotated boxes round them."""
     parts = np.array_split(corners, 1 + len(corners) // 4096)  # Each row takes a kilobyte on the way.
-    return np.concatenate([RotatedBoxes.from_corners(part).array for part in parts])  # type: ignore[arg-type]
+    return np.concatenate([np.asarray(RotatedBoxes.from_corners(part).array) for part in parts])  # type: ignore[arg-type]
 
 
 def with_corners(samples: Sequence[Sample], corners: Sequence[Corners]) -> tuple[Sample, ...]:

@@ -27,7 +27,7 @@ _STEPS = 3000
 _STEPS_ON_FILES = {"rcnn": 2000, "yolov8-obb": 2400}
 _STEPS_ON_SCENES = {"rcnn": 2000, "fcos": 6000, "yolox": 8000, "yolov8": 12000, "yolo26": 10000}
 _STEPS_ON_SCENES |= {"yolov8-seg": 6000, "yolov8-pose": 6000, "yolov8-obb": 9000}
-_PRETRAINED_EPOCHS, _PRETRAINED_STEPS = 18, (1600, 20_000)
+_PRETRAINED_EPOCHS, _PRETRAINED_STEPS = 35, (1600, 20_000)
 _LARGEST_ON_A_LEVEL = 3  # In strides. The network sees about twice as far.
 _PRIORS_PER_LEVEL = 3
 _USUAL_DENOISING = 200
@@ -42,7 +42,9 @@ def with_defaults(plan: Plan, census: Census) -> Plan:
     plan = _filled(plan, batch_size=devices * math.ceil((4 if is_fine_tuning else 8 if on_files else 16) / devices))
     if is_fine_tuning:
         steps = int(np.clip(_PRETRAINED_EPOCHS * census.pictures // plan.batch_size, *_PRETRAINED_STEPS))
-    plan = _filled(plan, steps=steps)
+    plan = _filled(
+        plan, steps=steps, learning_rate=0.012 if is_fine_tuning and isinstance(plan.recipe, YoloV8) else 0.006
+    )
     plan = _filled(plan, evaluate_every=max(math.ceil(plan.steps / 5), 100))
     is_even = plan.batch_size % devices == 0
     require(is_even, f"--batch-size must be a multiple of the {devices} devices, got {plan.batch_size}")

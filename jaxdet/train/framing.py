@@ -10,7 +10,7 @@ from jaxdet.train.census import Census
 from jaxdet.train.recipe import Recipe
 
 _SMALL_OBJECT, _LEAST_SIDE, _GREATEST_SIDE = 14, 128, 416  # In pixels.
-_PRETRAINED = 24, 224  # The first two, for a backbone that learnt from larger things.
+_PRETRAINED = 24, 224, 320  # The same for a ResNet, which learnt from larger things and pays more for a pixel.
 _TILE_SIDE, _OVERLAP = (192, 640), (32, 320)
 _OVERLAP_PER_SPAN = 1.5
 _WORTH_TILING = 2  # How many times larger tiles must show the objects.
@@ -19,15 +19,16 @@ _WORTH_TILING = 2  # How many times larger tiles must show the objects.
 def framed(recipe: Recipe, training: Dataset, evaluation: Dataset) -> Recipe:
     """The recipe with its image size, zoom and overlap. An image size that is given alone means no tiles."""
     size, zoom, overlap = recipe.image_size, recipe.tile_zoom, recipe.tile_overlap
-    own_pixels = Census.of_files(training, evaluation, (1, 1), tile_zoom=1)
     whole = size or image_size_for(training, evaluation, *_PRETRAINED if recipe.backbone else ())
+    untiled = dataclasses.replace(recipe, image_size=whole, tile_zoom=0.0, tile_overlap=overlap or 0)
+    if zoom == 0 or (zoom is None and (size or recipe.shape == "instance_masks")):
+        return untiled
+    own_pixels = Census.of_files(training, evaluation, (1, 1), tile_zoom=1)
     if zoom is None:  # As much as shows the small objects, but no more than leaves the large ones in an overlap.
         zoom = min(_SMALL_OBJECT / _small(own_pixels), _OVERLAP[1] / (_OVERLAP_PER_SPAN * own_pixels.large_span), 1)
-        shrunk = np.median([np.divide(whole, sample.size).min() for sample in training.samples])
-        may_tile = size is None and recipe.shape != "instance_masks"
-        zoom = float(f"{zoom:.3g}") if may_tile and zoom >= _WORTH_TILING * shrunk else 0.0
-    if not zoom:
-        return dataclasses.replace(recipe, image_size=whole, tile_zoom=0.0, tile_overlap=overlap or 0)
+        if zoom < _WORTH_TILING * np.median([np.divide(whole, sample.size).min() for sample in training.samples]):
+            return untiled
+        zoom = float(f"{zoom:.3g}")
     if overlap is None:
         overlap = _rounded_up(_OVERLAP_PER_SPAN * own_pixels.large_span * zoom, 16, _OVERLAP)
         overlap = min(overlap, min(size) // 2) if size else overlap
@@ -36,12 +37,16 @@ def framed(recipe: Recipe, training: Dataset, evaluation: Dataset) -> Recipe:
 
 
 def image_size_for(
-    training: Dataset, evaluation: Dataset, small_object: int = _SMALL_OBJECT, least_side: int = _LEAST_SIDE
+    training: Dataset,
+    evaluation: Dataset,
+    small_object: int = _SMALL_OBJECT,
+    least_side: int = _LEAST_SIDE,
+    greatest_side: int = _GREATEST_SIDE,
 ) -> tuple[int, int]:
     """The shape of most pictures, and large enough to show the small objects. It is no larger than the pictures are."""
     sizes = np.array([sample.size for sample in training.samples])
     wanted = max(small_object / _small(Census.of_files(training, evaluation, (1, 1))), least_side)
-    longer = _rounded_up(min(wanted, sizes.max()), 32, (64, _GREATEST_SIDE))
+    longer = _rounded_up(min(wanted, sizes.max()), 32, (64, greatest_side))
     shape = np.percentile(sizes / sizes.max(1, keepdims=True), 75, axis=0)
     height, width = (16 * math.ceil(side / 16) for side in shape * longer)
     return height, width

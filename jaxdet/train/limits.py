@@ -90,7 +90,10 @@ def check(plan: Plan) -> None:
         "--scenes.min-aspect": (1e-3, scenes.max_aspect),
     }
     check_ranges(plan.flags(), RANGES | least_and_most)
-    require(plan.learning_rate > 0, f"--learning-rate must be above 0, got {plan.learning_rate}")
+    require(
+        plan.learning_rate is None or plan.learning_rate > 0,
+        f"--learning-rate must be above 0, got {plan.learning_rate}",
+    )
     if plan.data is None:
         require(not (plan.images or plan.split or plan.eval_split), "--images, --split and --eval-split need --data")
         require(not recipe.tile_zoom, "--tile-zoom needs --data")

@@ -1,7 +1,7 @@
 """The heads that recipes share."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, cycle
 
 import equinox as eqx
 import jax
@@ -16,7 +16,10 @@ RARE = -4.6  # The logit of 1%: where a sigmoid for an object starts, so that ba
 
 
 class DenseNetwork(eqx.Module):
-    """The pyramid with a readout on each level: a row of numbers for each anchor, in the anchors' order."""
+    """The pyramid with a readout on each level: a row of numbers for each anchor, in the anchors' order.
+
+    On a pretrained backbone the levels share one readout, as they share the neck's last layers.
+    """
 
     pyramid: Pyramid
     readouts: list[Readout]
@@ -24,7 +27,7 @@ class DenseNetwork(eqx.Module):
 
     def __init__(self, key: Array, blueprint: Blueprint, per_cell: int, biases: Sequence[Sequence[float]]) -> None:
         """`biases` has the starting values of each part of a row, such as the logits and the deltas."""
-        key, *keys = jax.random.split(key, 1 + blueprint.levels)
+        key, *keys = jax.random.split(key, 2 if blueprint.resnet else 1 + blueprint.levels)
         bias = jnp.array([value for part in biases for value in part] * per_cell, jnp.float32)
         self.pyramid, self.readouts = blueprint.build(key), [Readout(key, blueprint.width, bias) for key in keys]
         self.sizes = tuple(map(len, biases))
@@ -34,9 +37,7 @@ class DenseNetwork(eqx.Module):
 
     def read(self, features: list[Features]) -> list[Float[Array, "batch N _"]]:
         """The parts, from the pyramid's features."""
-        rows = [
-            regrouped(readout(x), 3, -1, sum(self.sizes)) for readout, x in zip(self.readouts, features, strict=True)
-        ]
+        rows = [regrouped(readout(x), 3, -1, sum(self.sizes)) for x, readout in zip(features, cycle(self.readouts))]
         return jnp.split(jnp.concatenate(rows, axis=1), list(accumulate(self.sizes))[:-1], axis=-1)
 
 

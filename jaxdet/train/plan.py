@@ -39,12 +39,12 @@ class Plan:
     """The same seed gives the same run."""
     batch_size: int | None = None
     """Images in a step, over all devices. By default 16 scenes or 8 pictures, rounded up to suit the devices."""
-    learning_rate: float = 0.006
-    """The peak, between a short warm-up and a linear decay."""
-    backbone_rate: float = 0.03
-    """The share of that at which a pretrained backbone learns."""
-    frozen_share: float = 0.7
-    """The share of the steps, from the first, in which it does not learn at all. Those are three times as fast."""
+    learning_rate: float | None = None
+    """The peak, between a short warm-up and a linear decay. By default 0.006, or 0.012 for YOLOv8 on a backbone."""
+    backbone_rate: float = 0.0002
+    """The same for a pretrained backbone."""
+    frozen_share: float = 0.6
+    """The share of the steps, from the first, in which it does not learn at all. Those take under half the time."""
     evaluate_every: int | None = None
     """Steps between scorings of some held-out images, or 0 for none. By default a fifth of the run, and 100 or more."""
     checkpoint_every: int = 1000

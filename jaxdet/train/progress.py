@@ -27,6 +27,7 @@ class Course:
     def __init__(self, file: Path | None, start: int) -> None:
         self.file, self.line = file, Text("compiling")
         self.rows = [row for row in _read(file) if row["step"] <= start] if file and file.exists() else []
+        self.scored = [row for row in self.rows if set(SCORES) <= row.keys()]
         self._is_written = False
 
     def add(self, step: int, figures: Row) -> None:
@@ -34,16 +35,13 @@ class Course:
         is_new = not self.rows or self.rows[-1]["step"] != step
         self.rows += [{"step": step}] * is_new
         self.rows[-1] |= figures
+        if set(SCORES) <= figures.keys():
+            self.scored = [*(row for row in self.scored if row["step"] != step), self.rows[-1]]
         terms = [f"{name} {value:.3f}" for name, value in self.rows[-1].items() if name not in ("step", *SCORES)]
         latest = ["AP50 {AP50:.3f}  AP {AP:.3f} at step {step}".format(**row) for row in self.scored[-1:]]
         self.line.plain = "  ".join(terms + latest)
         if self.file:
             self._write(self.file, whole=not (is_new and self._is_written))
-
-    @property
-    def scored(self) -> list[Row]:
-        """The rows that have scores."""
-        return [row for row in self.rows if set(SCORES) <= row.keys()]
 
     def _write(self, file: Path, *, whole: bool) -> None:
         names = dict.fromkeys(name for row in (self.rows[0], self.rows[-1]) for name in row if name not in SCORES)

@@ -14,7 +14,7 @@ FINEST_STRIDE = 8
 
 
 class Backbone(Protocol):
-    """From normalised images to a map at each of its `strides`, which double from 8 up, with so many `channels`."""
+    """From normalised images to a map at each of its `strides`, each twice the last, with so many `channels`."""
 
     @property
     def strides(self) -> tuple[int, ...]: ...
@@ -63,42 +63,68 @@ class Small(eqx.Module):
 
 
 class Neck(eqx.Module):
-    """`width` channels on each level, informed by the coarser ones (Lin et al. 2017).
+    """Each of `Small`'s levels, informed by the coarser ones."""
 
-    A backbone that was made for another task has its channels narrowed, any missing levels added, and a further layer.
+    smooth: list[Conv]
+
+    def __init__(self, keys: Array, width: int) -> None:
+        """It has a level for each key."""
+        self.smooth = [Conv(key, width, width) for key in keys]
+
+    def __call__(self, levels: list[Features]) -> list[Features]:
+        return [normalized(jax.nn.relu(conv(x))) for conv, x in zip(self.smooth, _top_down(levels), strict=True)]
+
+
+class Adapter(eqx.Module):
+    """The neck for a backbone that was made for another task, with maps from stride 4 up.
+
+    It narrows them to `width` channels, folds the finest into the next, and adds any missing levels. Its last two
+    layers serve all levels, so that each learns from objects of every size.
     """
 
     narrow: list[Conv]
     coarser: list[Conv]
-    mix: list[Conv]
-    smooth: list[Conv]
+    mix: Conv
+    smooth: Conv
+    levels: int = eqx.field(static=True)
 
-    def __init__(self, keys: Array, backbone: Backbone, width: int) -> None:
-        """It has a level for each key."""
-        self.smooth = [Conv(key, width, width) for key in keys]
-        self.narrow, self.coarser, self.mix = [], [], []
-        if backbone.channels != (width,) * len(keys):
-            more = iter(jax.random.split(jax.random.fold_in(keys[0], 1), len(backbone.strides) + 2 * len(keys)))
-            self.narrow = [Conv(next(more), channels, width, size=1) for channels in backbone.channels]
-            self.coarser = [Conv(next(more), width, width, stride=2) for _ in range(len(backbone.strides), len(keys))]
-            self.mix = [Conv(next(more), width, width) for _ in keys]
+    def __init__(self, key: Array, backbone: Backbone, width: int, levels: int) -> None:
+        keys, (finest, *others) = iter(jax.random.split(key, len(backbone.strides) + levels + 2)), backbone.channels
+        self.narrow = [Conv(next(keys), 4 * finest, width, size=1)]
+        self.narrow += [Conv(next(keys), channels, width, size=1) for channels in others]
+        self.coarser = [Conv(next(keys), width, width, stride=2) for _ in range(len(others), levels)]
+        self.mix, self.smooth, self.levels = Conv(next(keys), width, width), Conv(next(keys), width, width), levels
 
-    def __call__(self, levels: list[Features]) -> list[Features]:
-        levels = [conv.linear(normalized(x)) / 2 for conv, x in zip(self.narrow, levels, strict=False)] or list(levels)
+    def __call__(self, maps: list[Features]) -> list[Features]:
+        maps = [_folded(normalized(maps[0])), *map(normalized, maps[1:])]
+        details, *levels = (conv.linear(x) / 2 for conv, x in zip(self.narrow, maps, strict=True))
+        levels[0] += details
         for conv in self.coarser:
             levels.append(conv(levels[-1]) / 2)
-        for level in reversed(range(len(levels) - 1)):
-            _, rows, columns, _ = levels[level].shape
-            levels[level] += levels[level + 1].repeat(2, axis=1).repeat(2, axis=2)[:, :rows, :columns]
-        levels = [x + jax.nn.relu(conv(x)) for conv, x in zip(self.mix, levels, strict=False)] or levels
-        return [normalized(jax.nn.relu(conv(x))) for conv, x in zip(self.smooth, levels, strict=False)]
+        levels = [x + jax.nn.relu(self.mix(x)) for x in _top_down(levels)[: self.levels]]
+        return [normalized(jax.nn.relu(self.smooth(x))) for x in levels]
+
+
+def _top_down(levels: list[Features]) -> list[Features]:
+    """Each level with all the coarser ones added to it (Lin et al. 2017)."""
+    levels = list(levels)
+    for level in reversed(range(len(levels) - 1)):
+        _, rows, columns, _ = levels[level].shape
+        levels[level] += levels[level + 1].repeat(2, axis=1).repeat(2, axis=2)[:, :rows, :columns]
+    return levels
+
+
+def _folded(x: Features) -> Features:
+    """At twice the stride, with each square of four cells side by side in the channels."""
+    x = jnp.pad(x, [(0, 0), (0, x.shape[1] % 2), (0, x.shape[2] % 2), (0, 0)])
+    return jnp.concatenate([x[:, row::2, column::2] for row in range(2) for column in range(2)], -1)
 
 
 class Pyramid(eqx.Module):
     """From images in 0..1 to a map for each level, at strides 8, 16 and so on."""
 
     backbone: Backbone
-    neck: Neck
+    neck: Neck | Adapter
 
     def __call__(self, images: Features) -> list[Features]:
         # A number that all channels share stays a scalar, since a CPU does not vectorise along an axis of three.
@@ -118,8 +144,8 @@ class Blueprint(NamedTuple):
 
     def build(self, key: Array) -> Pyramid:
         """The one place where a backbone is made."""
+        if self.resnet:
+            resnet = ResNet(*self.resnet)
+            return Pyramid(resnet, Adapter(key, resnet, self.width, self.levels))
         keys, own = jax.random.split(key, 2 + 3 * self.levels), 2 + 2 * self.levels
-        backbone: Backbone = (
-            ResNet(*self.resnet) if self.resnet else Small(keys[:own], self.width, self.levels, self.leak)
-        )
-        return Pyramid(backbone, Neck(keys[own:], backbone, self.width))
+        return Pyramid(Small(keys[:own], self.width, self.levels, self.leak), Neck(keys[own:], self.width))

@@ -60,7 +60,7 @@ class Block(eqx.Module):
 class ResNet(eqx.Module):
     """It is built with blank weights. The stem is stage 0, and the first `frozen` stages do not learn."""
 
-    strides: ClassVar[tuple[int, ...]] = (8, 16, 32)
+    strides: ClassVar[tuple[int, ...]] = (4, 8, 16, 32)
 
     stem: NormalizedConv
     stages: list[list[Block]]
@@ -79,7 +79,7 @@ class ResNet(eqx.Module):
             ]
             for stage, depth in enumerate(depths)
         ]
-        self.channels, self.normalization, self.frozen = tuple(outputs[1:]), normalization, frozen
+        self.channels, self.normalization, self.frozen = tuple(outputs), normalization, frozen
 
     def __call__(self, x: Features) -> list[Features]:
         levels = []
@@ -87,7 +87,7 @@ class ResNet(eqx.Module):
             for layer in layers:  # type: ignore[attr-defined]
                 x = layer(x)
             levels.append(x := jax.lax.stop_gradient(x) if stage < self.frozen else x)
-        return levels[2:]
+        return levels[1:]
 
     def learning(self) -> "ResNet":
         """A tree of its own shape, which is true for each weight that learns."""

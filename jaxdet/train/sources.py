@@ -133,7 +133,9 @@ class FileSource:
         recipe, sample = self.plan.recipe, self.evaluation.samples[place]
         keypoints = self.evaluation.keypoint_count() if recipe.shape == "keypoints" else None
         frame, slots = recipe.shown_size(sample.size), slots_for([len(sample.labels)], None)
-        return loader(self.evaluation.samples, frame, slots, None, keypoints, cache_bytes=0)(np.array([place]))
+        return loader(self.evaluation.samples, frame, slots, None, keypoints, cache_bytes=0)(
+            np.array([place], np.int32)
+        )
 
     @property
     def _sizes(self) -> dict[str, Any]:

@@ -34,10 +34,11 @@ class Log(NamedTuple):
     unmatched: Any
 
 
-def optimizer_for(plan: Plan) -> optax.GradientTransformation:
+def optimizer_for(plan: Plan, frozen: bool = False) -> optax.GradientTransformation:
     """Muon for the hidden layers' kernels, on which it needs far fewer steps than Adam; Adam for the rest.
 
-    A pretrained backbone has Adam at a lower rate, or nothing where it is frozen.
+    A pretrained backbone has Adam at a lower rate, or nothing where it is frozen. In a `frozen` step its gradient is
+    zero, and Adam waits.
     """
 
     def hidden_kernels(model: Any) -> Any:
@@ -49,8 +50,9 @@ def optimizer_for(plan: Plan) -> optax.GradientTransformation:
     muon = optax.contrib.muon(rate, muon_weight_dimension_numbers=hidden_kernels, **settings)
     if not plan.recipe.backbone:
         return optax.chain(optax.clip_by_global_norm(10.0), muon)
-    later = _schedule(plan.backbone_rate * plan.learning_rate, plan.steps - plan.frozen_steps)
-    gently = optax.adam(lambda step: later(step - plan.frozen_steps), b2=0.99)  # It soon forgets the frozen steps.
+    gently = optax.adam(_schedule(plan.backbone_rate, plan.steps - plan.frozen_steps), b2=0.99)
+    if frozen:
+        gently = optax.GradientTransformation(gently.init, optax.identity().update)
     parts = optax.partition({"new": muon, "pretrained": gently, "frozen": optax.set_to_zero()}, _kinds_of_weights)
     return optax.chain(optax.clip_by_global_norm(10.0), parts)
 
@@ -114,7 +116,9 @@ def step_for(source: Source, mesh: Mesh, frozen: bool = False) -> Callable[[Stat
 
         # Each device differentiates its own copy, so that the sum over devices is taken once, and in float32.
         gradients, log = jax.grad(objective, has_aux=True)(jax.lax.pcast(state.model, AXIS, to="varying"))
-        updates, optimizer = optimizer_for(plan).update(jax.lax.psum(gradients, AXIS), state.optimizer, state.model)
+        updates, optimizer = optimizer_for(plan, frozen).update(
+            jax.lax.psum(gradients, AXIS), state.optimizer, state.model
+        )
         return State(optax.apply_updates(state.model, updates), optimizer, state.step + 1), log
 
     def step(state: State, fed: Any) -> tuple[State, Log]:

@@ -76,7 +76,11 @@ def crop_batches(
             truth = truth.replace(keypoints=points * per_point(scale))
         truth = jax.tree.map(lambda leaf: leaf.astype(np.float32) if leaf.dtype == np.float64 else leaf, truth)
         for turn in range(max(start - group * stay, 0), stay):
-            yield np.stack([own[turn] for own in crops]) / np.float32(255), truth, np.float32(corners)[:, turn]  # type: ignore[index]
+            yield (
+                np.stack([own[turn] for own in crops]) / np.float32(255),
+                truth,
+                np.array(corners, np.float32)[:, turn],
+            )
 
 
 def _shuffled(count: int, seed: int, place: int) -> int:

@@ -13,6 +13,7 @@ from jaxdet._errors import UserError
 from jaxdet.cli.main import main
 from jaxdet.train.plan import Plan
 from jaxdet.train.pretrained import EXAMPLE, is_resnet, load_resnet
+from jaxdet.train.progress import Course
 from jaxdet.train.recipes import RECIPES
 from jaxdet.train.run_folder import load_run
 from jaxdet.train.sources import open_source
@@ -55,7 +56,7 @@ def same_features(name, theirs):
     images = np.random.default_rng(0).normal(size=(2, 70, 97, 3)).astype(np.float32)
     with torch.no_grad():
         expected = theirs.eval().forward_intermediates(
-            torch.tensor(images).movedim(-1, 1), indices=3, intermediates_only=True
+            torch.tensor(images).movedim(-1, 1), indices=4, intermediates_only=True
         )
     resnet = load_resnet(name, 0)[1]
     for ours, wanted, channels in zip(
@@ -108,21 +109,33 @@ def test_every_recipe_is_built_on_the_backbone(folder, name):
     assert [own.shape[1:] for own in levels] == [(9, 5, 8), (5, 3, 8), (3, 2, 8), (2, 1, 8)]
 
 
+def short_run(tmp_path):
+    """Two frozen steps, and two in which the last stage learns."""
+    flags = "--backbone resnet --frozen-stages 4 --image-size 32 48 --width 8 --steps 4 --checkpoint-every 3"
+    return ["train", "yolov1", "--data", str(write_blocks(tmp_path / "blocks")), *flags.split()]
+
+
+@pytest.mark.thorough
+def test_a_resumed_run_needs_no_other_files_and_ends_as_an_unbroken_one(folder, tmp_path, monkeypatch):
+    def interrupt(self, step, figures):
+        if step == 4:
+            raise KeyboardInterrupt
+
+    shutil.copytree(folder, "resnet")
+    assert main([*(command := short_run(tmp_path)), "--out", "unbroken"]) == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(Course, "add", interrupt)
+        assert main([*command, "--out", "run"]) == 130
+    shutil.rmtree("resnet")
+    assert [step.name for step in (tmp_path / "run/checkpoints").iterdir()] == ["3"]
+    assert main(["train", "yolov1", "--out", "run", "--resume"]) == 0
+    jax.tree.map(np.testing.assert_array_equal, load_run("run").model, load_run("unbroken").model)
+
+
 @pytest.mark.thorough
 def test_only_later_stages_learn_and_the_run_needs_no_other_files(folder, tmp_path, capsys):
     shutil.copytree(folder, "resnet")
-    flags = [
-        "--data",
-        str(write_blocks(tmp_path / "blocks")),
-        "--image-size",
-        "32",
-        "48",
-        "--width",
-        "8",
-        "--steps",
-        "2",
-    ]
-    assert main(["train", "yolov1", "--backbone", "resnet", "--frozen-stages", "4", "--out", "run", *flags]) == 0
+    assert main([*short_run(tmp_path), "--out", "run"]) == 0
     assert "add --backbone" not in capsys.readouterr().out
     shutil.rmtree("resnet")
     before, after = load_resnet(str(folder), 4)[1], load_run("run").model.pyramid.backbone
@@ -130,7 +143,7 @@ def test_only_later_stages_learn_and_the_run_needs_no_other_files(folder, tmp_pa
     assert not any(jax.tree.leaves((moves.stem, moves.stages[:3])))
     for conv in moves.stages[3][0].convs:
         assert conv.scale == 0
-        assert 0 < conv.kernel < 2 * 0.006 * 0.03
+        assert 0 < conv.kernel < 3 * 0.0002
     assert main(["predict", "run", "blocks/JPEGImages/p4.bmp", "--no-draw"]) == 0
 
 

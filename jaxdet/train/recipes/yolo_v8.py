@@ -27,7 +27,7 @@ class YoloV8(Dense):
     @property
     def options(self) -> dict[str, Any]:
         """The loss's. A run on pretrained features is short, and at the usual weight its classes lag behind."""
-        return self.matching() | ({"classification_weight": 2.0} if self.backbone else {})
+        return self.matching() | ({"classification_weight": 1.5} if self.backbone else {})
 
     def build(self, key: Array, classes: int) -> DenseNetwork:
         return self.network(key, *self.biases(classes))
