@@ -24,6 +24,11 @@ def grid_cells(
 
     The stride of a cell that is not square is the root of its area.
 
+    Args:
+        image_size: `(height, width)`, or `[..., 2]`.
+        grid_size: `(rows, columns)`.
+        per_cell: how many candidates share a cell.
+
     >>> jaxdet.grid_cells((8, 16), (1, 2)).boxes
     Array([[ 0.,  0.,  8.,  8.],
            [ 8.,  0., 16.,  8.]], dtype=float32)
@@ -61,6 +66,10 @@ def prior_anchors(
 
 def point_anchors(image_size: tuple[int, int], strides: Sequence[int] = (8, 16, 32)) -> Anchors:
     """The points of an anchor-free head, each as its cell's square.
+
+    Args:
+        image_size: `(height, width)`.
+        strides: the side of a cell on each level, in pixels.
 
     >>> jaxdet.point_anchors((640, 640)).level_sizes
     (6400, 1600, 400)

@@ -48,5 +48,12 @@ def oks(points: Points, keypoints: Keypoints, area: Area, *, sigmas: Sigmas = No
 
 @compiled
 def oks_loss(points: Points, keypoints: Keypoints, area: Area, *, sigmas: Sigmas = None) -> Float[Array, " *batch"]:
-    """`1 − oks`, with its arguments (Maji et al. 2022). It is 0 for an object with no labelled keypoint."""
+    """`1 − oks` (Maji et al. 2022). It is 0 for an object with no labelled keypoint.
+
+    Args:
+        points: `[..., K, 2]`, the predictions. A third column is passed over.
+        keypoints: `[..., K, 3]`, the truth's.
+        area: `[...]`, the object's.
+        sigmas: `[K]`, as for `oks`.
+    """
     return masked(1 - oks(points, keypoints, area, sigmas=sigmas), (keypoints[..., 2] > 0).any(-1))

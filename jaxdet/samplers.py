@@ -65,6 +65,11 @@ def hard_negatives(
 
     Ties go to the lower index, and a NaN loss is never chosen.
 
+    Args:
+        losses: `[..., N]`, each candidate's loss as background.
+        assignment: says which are positives and which negatives.
+        ratio: negatives for each positive.
+
     >>> assignment = jaxdet.Assignment.from_index(jnp.zeros(4, int), jnp.array([True, False, False, False]))
     >>> jaxdet.hard_negatives(jnp.array([9.0, 1.0, 1.0, 2.0]), assignment, ratio=2).tolist()
     [False, True, False, True]
@@ -131,6 +136,11 @@ def best_k(
     values: Float[Array, "*#batch N"], k: int, *, eligible: Bool[Array, "*#batch N"] | None = None
 ) -> Bool[Array, "*batch N"]:
     """A mask of the `k` largest eligible values, or of all if fewer. Ties go to the lower index, and NaN loses.
+
+    Args:
+        values: `[..., N]`.
+        k: how many to choose.
+        eligible: `[..., N]`, false for those that may not be chosen.
 
     >>> jaxdet.best_k(jnp.array([3, 9, 3, 5]), 2, eligible=jnp.array([True, True, True, False])).tolist()
     [True, True, False, False]

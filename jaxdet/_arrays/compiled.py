@@ -39,6 +39,9 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
 
     A plain callable is traced once for each state of its fields, and its program is freed when it is.
 
+    Args:
+        function: one whose arguments are annotated.
+
     >>> from jaxdet.typing import Boxes, Scalar
     >>> @jaxdet.compiled
     ... def grown(boxes: Boxes, margin: Scalar = 1.0):

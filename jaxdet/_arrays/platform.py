@@ -17,6 +17,9 @@ def tuned_for(platform: Platform) -> AbstractContextManager[None]:
 
     Results are the same on either schedule, and a program gets that of the platform it is compiled or exported for. So
     this is needed only to try an accelerator's schedule on a CPU.
+
+    Args:
+        platform: `"cpu"`, `"gpu"`, `"cuda"`, `"rocm"` or `"tpu"`.
     """
     if platform not in get_args(Platform):
         raise ValueError(f"platform: expected one of {', '.join(get_args(Platform))}, got {platform!r}")

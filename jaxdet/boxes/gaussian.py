@@ -21,6 +21,10 @@ def probiou(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
 
     A side s has the variance s² / 12.
 
+    Args:
+        a: `[..., 4]`, or rotated.
+        b: the same. The two broadcast.
+
     >>> box = jaxdet.RotatedBoxes([0, 0, 4, 2, 0.5])
     >>> float(jaxdet.probiou(box, box))
     1.0
@@ -38,6 +42,10 @@ def gwd_overlap(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
     """`1 / (1 + ln(1 + d²))`, for the Wasserstein distance d (Yang et al. 2021). One less this is the GWD loss.
 
     A side s has the variance s² / 4. The distance is in the boxes' unit, so this overlap alone depends on that.
+
+    Args:
+        a: `[..., 4]`, or rotated.
+        b: the same. The two broadcast.
     """
     (p, q), (r, s), seen, _, unit = _gaussians(a, b, 1 / 2)
     # Tr(Σa + Σb − 2·(Σa^½ Σb Σa^½)^½) is the difference of `both` and 2·√`mixed`. As a quotient it cancels nothing.
@@ -54,6 +62,10 @@ def kld_overlap(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
     """`1 / (1 + ln(1 + D))`, for the Kullback–Leibler divergence D(a ‖ b) (Yang et al. 2021).
 
     One less this is the KLD loss, with the prediction as `a`. A side s has the variance s² / 4.
+
+    Args:
+        a: `[..., 4]`, or rotated.
+        b: the same. The two broadcast.
     """
     (p, q), (r, s), seen, back, _ = _gaussians(a, b, 1 / 2)
     trace = seen.cos**2 * ((p / r) ** 2 + (q / s) ** 2) + seen.sin**2 * ((p / s) ** 2 + (q / r) ** 2)

@@ -121,6 +121,9 @@ def per_corner(size: ImageSize, boxes: AnyBox) -> Array:
 def box_area(boxes: AnyBox) -> Float[Array, " *batch"]:
     """Width times height. An inverted box has no area.
 
+    Args:
+        boxes: `[..., 4]`, or rotated.
+
     >>> jaxdet.box_area(jnp.array([[0, 0, 2, 3], [5, 0, 3, 2]]))
     Array([6., 0.], dtype=float32)
     """
@@ -130,6 +133,10 @@ def box_area(boxes: AnyBox) -> Float[Array, " *batch"]:
 @compiled
 def clip_boxes(boxes: InImages, image_size: ImageSize) -> InImages:
     """Cut `[..., N, 4]` boxes at the edges of an image of `(height, width)`.
+
+    Args:
+        boxes: `[..., N, 4]`, or one box.
+        image_size: `(height, width)`, or `[..., 2]`.
 
     >>> jaxdet.clip_boxes(jnp.array([[-1, 5, 30, 30]]), (10, 20))
     Array([[ 0.,  5., 20., 10.]], dtype=float32)
@@ -142,6 +149,10 @@ def scale_boxes(boxes: InImages | RotatedBoxes, factors: ImageSize) -> InImages 
     """Follow a resize that multiplies the image's `(height, width)` by `factors`.
 
     Unequal factors shear a rotated box, and the result is then the smallest box round it.
+
+    Args:
+        boxes: `[..., N, 4]`, one box, or rotated.
+        factors: for the height and the width, or `[..., 2]`.
 
     >>> jaxdet.scale_boxes(jnp.array([[1, 1, 2, 2]]), (10, 2))
     Array([[ 2., 10.,  4., 20.]], dtype=float32)
@@ -158,6 +169,10 @@ def scale_boxes(boxes: InImages | RotatedBoxes, factors: ImageSize) -> InImages 
 def normalize_boxes(boxes: InImages, image_size: ImageSize) -> InImages:
     """From pixels to fractions of the image. It suits every format but `yxyx`.
 
+    Args:
+        boxes: `[..., N, 4]` or one box, in pixels.
+        image_size: `(height, width)`, or `[..., 2]`.
+
     >>> jaxdet.normalize_boxes(jnp.array([[5, 5, 20, 10]]), (10, 20))
     Array([[0.25, 0.5 , 1.  , 1.  ]], dtype=float32)
     """
@@ -166,5 +181,10 @@ def normalize_boxes(boxes: InImages, image_size: ImageSize) -> InImages:
 
 @compiled
 def denormalize_boxes(boxes: InImages, image_size: ImageSize) -> InImages:
-    """From fractions of the image to pixels: the inverse of `normalize_boxes`."""
+    """From fractions of the image to pixels: the inverse of `normalize_boxes`.
+
+    Args:
+        boxes: `[..., N, 4]` or one box, in fractions.
+        image_size: `(height, width)`, or `[..., 2]`.
+    """
     return boxes * per_corner(image_size, boxes)

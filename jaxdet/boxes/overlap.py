@@ -31,6 +31,10 @@ Overlap = Callable[[Any, Any], Array]
 def iou(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
     """Intersection over union, in 0..1.
 
+    Args:
+        a: `[..., 4]`, or rotated.
+        b: the same. The two broadcast.
+
     >>> jaxdet.iou(jnp.array([0, 0, 2, 2]), jnp.array([0, 0, 2, 1]))
     Array(0.5, dtype=float32)
     """
@@ -40,6 +44,10 @@ def iou(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
 @compiled
 def ioa(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
     """Intersection over the area of `a`: the share of `a` that lies inside `b`.
+
+    Args:
+        a: `[..., 4]`, or rotated.
+        b: the same. The two broadcast.
 
     >>> jaxdet.ioa(jnp.array([0, 0, 2, 1]), jnp.array([0, 0, 2, 2]))
     Array(1., dtype=float32)
@@ -53,6 +61,10 @@ def giou(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
     """Generalised IoU (Rezatofighi et al. 2019): IoU − (hull − union) / hull, in −1..1.
 
     The hull is the smallest box that holds both. For rotated boxes it lies along the one or the other.
+
+    Args:
+        a: `[..., 4]`, or rotated.
+        b: the same. The two broadcast.
     """
     pair = _apart(a, b)
     hull = _least_hull(*pair, lambda width, height: width * height)
@@ -61,7 +73,12 @@ def giou(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
 
 @compiled
 def diou(a: AnyBox, b: AnyBox) -> Float[Array, " *batch"]:
-    """Distance IoU (Zheng et al. 2020): IoU − (distance between centres / diagonal of the hull)², in −1..1."""
+    """Distance IoU (Zheng et al. 2020): IoU − (distance between centres / diagonal of the hull)², in −1..1.
+
+    Args:
+        a: `[..., 4]`, or rotated.
+        b: the same. The two broadcast.
+    """
     pair = _apart(a, b)
     return _iou(*pair) - _remoteness(*pair)
 
@@ -72,6 +89,10 @@ def ciou(a: Float[Array, "*#batch 4"], b: Float[Array, "*#batch 4"]) -> Float[Ar
 
     v = (4 / π²)·(atan(w_a / h_a) − atan(w_b / h_b))² compares the shapes, and α = v / (1 − IoU + v) is held
     constant in the gradient.
+
+    Args:
+        a: `[..., 4]`.
+        b: the same. The two broadcast.
     """
     pair = corners(a), corners(b)
     overlap, v = _iou(*pair), 4 / math.pi**2 * (slant(*sides(pair[0])) - slant(*sides(pair[1]))) ** 2

@@ -22,7 +22,14 @@ Frames = Uncast[Num[Array, "*#batch H W D"]]
 
 @compiled
 def draw_flip(key: Keys, images: Frames, *, horizontal: Scalar = 0.5, vertical: Scalar = 0.0) -> Transform:
-    """What `random_flip` does with the same arguments. Like each `draw_...`, it reads only the images' shape."""
+    """What `random_flip` does with the same arguments. Like each `draw_...`, it reads only the images' shape.
+
+    Args:
+        key: one, or one for each image.
+        images: `[..., H, W, D]`, of which only the shape is read.
+        horizontal: the chance of a flip from left to right.
+        vertical: the chance of a flip from top to bottom.
+    """
     draws = _draws(key, images.shape[:-3], 2, images)
     return Transform(_size(images), flips=jnp.stack([draws[..., 0] < horizontal, draws[..., 1] < vertical], -1))
 
@@ -39,7 +46,13 @@ def random_flip(
 ) -> tuple[Images, GroundTruth]:
     """Mirror each image left to right with probability `horizontal`, and top to bottom with probability `vertical`.
 
-    Truth with keypoints needs `mirrored_keypoints`: for each point, the one that it becomes in a mirror.
+    Args:
+        key: one, or one for each image.
+        images: `[..., H, W, D]`, of any number type.
+        truth: in pixels.
+        horizontal: the chance of a flip from left to right.
+        vertical: the chance of a flip from top to bottom.
+        mirrored_keypoints: for each keypoint, the one that it becomes in a mirror. Truth with keypoints needs it.
 
     >>> truth = jaxdet.GroundTruth.from_lists([[[0, 0, 2, 3]]], [[0]])
     >>> jaxdet.random_flip(jax.random.key(0), jnp.zeros((1, 8, 8, 3)), truth, horizontal=1.0)[1].boxes
@@ -53,7 +66,15 @@ def random_flip(
 def draw_scale_shift(
     key: Keys, images: Frames, *, scale: Scalar = 0.2, shift: Scalar = 0.2, aspect: Scalar = 0.0
 ) -> Transform:
-    """What `random_scale_shift` does with the same arguments."""
+    """What `random_scale_shift` does with the same arguments.
+
+    Args:
+        key: one, or one for each image.
+        images: `[..., H, W, D]`, of which only the shape is read.
+        scale: the zoom is uniform in 1 ± this.
+        shift: the move along each axis is uniform in ± this share of the image.
+        aspect: width / height is multiplied by up to 1 + this, or divided by as much.
+    """
     draws = _draws(key, images.shape[:-3], 4, images, least=-1)
     zoom = (1 + scale * draws[..., :1]) * _stretch(aspect, draws[..., 3:])
     return Transform(_size(images), zoom=zoom, offset=_sides(images) * ((1 - zoom) / 2 + shift * draws[..., 2:0:-1]))
@@ -87,7 +108,13 @@ def random_scale_shift(
 
 @compiled
 def draw_rotation(key: Keys, images: Frames, *, max_angle: Scalar = math.pi) -> Transform:
-    """What `random_rotate` does with the same arguments."""
+    """What `random_rotate` does with the same arguments.
+
+    Args:
+        key: one, or one for each image.
+        images: `[..., H, W, D]`, of which only the shape is read.
+        max_angle: the turn is uniform in ± so many radians.
+    """
     return Transform(_size(images), angle=max_angle * _draws(key, images.shape[:-3], 1, images, least=-1)[..., 0])
 
 
@@ -112,7 +139,14 @@ def random_rotate(
 
 @compiled
 def draw_crop(key: Keys, images: Frames, *, min_side: Scalar = 0.5, aspect: Scalar = 0.0) -> Transform:
-    """What `random_crop` does with the same arguments."""
+    """What `random_crop` does with the same arguments.
+
+    Args:
+        key: one, or one for each image.
+        images: `[..., H, W, D]`, of which only the shape is read.
+        min_side: the window's sides are from this share of the image's up to all of them.
+        aspect: the window's width / height differs from the image's by a factor of up to 1 + this.
+    """
     draws = _draws(key, images.shape[:-3], 4, images)
     zoom = jnp.maximum(_stretch(aspect, 2 * draws[..., 3:] - 1) / (min_side + (1 - min_side) * draws[..., :1]), 1)
     return Transform(_size(images), zoom=zoom, offset=_sides(images) * (1 - zoom) * draws[..., 2:0:-1])
@@ -130,7 +164,13 @@ def random_crop(
 ) -> tuple[Images, GroundTruth]:
     """Enlarge a random window of each image, of `min_side` to all of its sides, to fill it.
 
-    The other arguments are those of `random_scale_shift`.
+    Args:
+        key: one, or one for each image.
+        images: `[..., H, W, D]`, of any number type.
+        truth: in pixels.
+        min_side: the window's sides are from this share of the image's up to all of them.
+        aspect: the window's width / height differs from the image's by a factor of up to 1 + this.
+        min_visible: an object is masked out if less than this share of it stays in view.
     """
     transform = draw_crop(key, _frames(images, truth), min_side=min_side, aspect=aspect)
     return transform.images(images), transform.truth(truth, min_visible=min_visible)
@@ -149,6 +189,14 @@ def random_color(
     """Multiply brightness, contrast and saturation by up to 1 ± their settings, and shift the hue by ± `hue` turns.
 
     Images are RGB, in 0..1 or, if integers, over their type's range. The result is clipped to that.
+
+    Args:
+        key: one, or one for each image.
+        images: `[..., H, W, 3]`.
+        brightness: every value is multiplied by up to 1 ± this.
+        contrast: a value's distance from the image's mean is multiplied by up to 1 ± this.
+        saturation: a colour's distance from grey is multiplied by up to 1 ± this.
+        hue: the hue moves by up to so many turns, either way.
     """
 
     def one_image(key: Array, image: Array) -> Array:
@@ -169,7 +217,13 @@ def random_color(
 
 @compiled
 def draw_mosaic(key: Keys, images: Frames, *, min_zoom: Scalar = 0.5) -> Transform:
-    """What `mosaic` does to each of its four images, with the same arguments. Their windows tile the result."""
+    """What `mosaic` does to each of its four images, with the same arguments. Their windows tile the result.
+
+    Args:
+        key: one, or one for each result.
+        images: `[..., 4, H, W, D]`, of which only the shape is read.
+        min_zoom: each of the four is scaled by between this and 1.
+    """
     if images.shape[-4:-3] != (4,):
         raise ValueError(f"images: expected shape [..., 4, H, W, D], got {images.shape}")
     draws, size = _draws(key, images.shape[:-4], 6, images), _sides(images)

@@ -96,7 +96,8 @@ class Dataset:
             boxes: `[m, 4]` for each image: `(x1, y1, x2, y2)` in the pixels of the upright picture. Or `RotatedBoxes`.
             labels: `[m]` for each image, as class names or as numbers from 0 up.
             class_names: by label. By default the names in `labels`, sorted, or else the numbers.
-            crowd: `[m]` flags for each image, and so `difficult`.
+            crowd: `[m]` for each image, true for a region that holds many objects.
+            difficult: `[m]` for each image, true for an object that VOC's AP passes over.
             instance_masks: m for each image: boolean arrays that cover the picture, or COCO `segmentation`s.
             keypoints: `[m, K, 3]` for each image, in pixels, or `[m, K, 2]` if every point is labelled.
             mirrored_keypoints: for each keypoint, the one that it becomes in a mirror.

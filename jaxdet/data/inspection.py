@@ -89,6 +89,13 @@ def unmatched_share(
     """The share of the objects that no anchor would learn, with each image letterboxed or stretched to `image_size`.
 
     Rotated objects count as the upright boxes round them.
+
+    Args:
+        dataset: the objects.
+        matcher: one that needs no predictions.
+        anchors: those of an image of `image_size`.
+        image_size: `(height, width)`.
+        letterbox: whether a picture keeps its shape. If not, it is stretched.
     """
     dataset = dataset.with_boxes(rotated=False)
     candidates = Candidates(anchors=anchors, boxes=anchors.boxes, image_size=image_size)

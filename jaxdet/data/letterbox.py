@@ -60,7 +60,12 @@ def letterbox_boxes(boxes: ArrayLike | RotatedBoxes, original_size: ArrayLike, i
 
 
 def unletterbox_boxes(boxes: ArrayLike | RotatedBoxes, original_size: ArrayLike, image_size: tuple[int, int]) -> Any:
-    """The inverse of `letterbox_boxes`, with its arguments. Upright boxes are cut at the picture's edge.
+    """The inverse of `letterbox_boxes`. Upright boxes are cut at the picture's edge.
+
+    Args:
+        boxes: `[..., N, 4]` or rotated, in the frame's pixels.
+        original_size: `[..., 2]`, each picture's own `(height, width)`.
+        image_size: the frame's.
 
     >>> jaxdet.unletterbox_boxes([[0, 0, 10, 15]], (100, 200), (20, 20))
     array([[  0.,   0., 100., 100.]])

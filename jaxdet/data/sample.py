@@ -26,7 +26,11 @@ class Sample(NamedTuple):
         image: its picture, if there is one.
         size: `(height, width)`, or `None` for YOLO labels with no picture, whose boxes stay fractions.
         boxes: `[m, 4]`, float64, as written.
-        labels: `[m]`, and so `box_area`, `crowd`, `difficult` and `area`, as in `ObjectTable`.
+        labels: `[m]`.
+        box_area: `[m]`, as in `ObjectTable`.
+        crowd: `[m]`, true for a region that holds many objects.
+        difficult: `[m]`, true for an object that VOC's AP passes over.
+        area: `[m]`, which decides an object's size range in COCO's AP.
         id: its id in a COCO file.
         file_name: its path in a COCO file.
         shapes: its masks and keypoints if it may have any, or a function from `size` that reads them.

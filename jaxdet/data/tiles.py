@@ -45,6 +45,10 @@ def tile_windows(picture_size: tuple[int, int], tile_size: tuple[int, int], *, o
 def cut_tiles(picture: ArrayLike, windows: ArrayLike) -> NDArray:
     """`[T, h, w, ...]` from an `[H, W, ...]` picture and some of its `tile_windows`. Beyond the picture are zeros.
 
+    Args:
+        picture: `[H, W, ...]`.
+        windows: `[T, 4]`, all of one size.
+
     >>> jaxdet.cut_tiles([[1, 2, 3]], jaxdet.tile_windows((1, 3), (1, 2), overlap=0)).tolist()
     [[[1, 2]], [[2, 3]]]
     """

@@ -20,7 +20,12 @@ _WORDS = re.compile(r"[^\s/\\]+( [^\s/\\]+)*")
 
 
 def write_dota_labels(folder: str | PathLike[str], dataset: Dataset) -> None:
-    """Write `labelTxt/IMAGE.txt` for each image. Pictures are not copied, and a crowd becomes a difficult object."""
+    """Write `labelTxt/IMAGE.txt` for each image. Pictures are not copied, and a crowd becomes a difficult object.
+
+    Args:
+        folder: where the files go.
+        dataset: the objects, with the names of the images and classes.
+    """
     objects, names = dataset.objects, _names("class", dataset.class_names)
     flags = (objects.difficult | objects.crowd).astype(int)
     lines = (
@@ -30,7 +35,13 @@ def write_dota_labels(folder: str | PathLike[str], dataset: Dataset) -> None:
 
 
 def write_dota_results(folder: str | PathLike[str], detections: Detections | DetectionTable, dataset: Dataset) -> None:
-    """Write `Task1_CLASS.txt` for each class, as DOTA's server takes them. The arguments are `write_coco_results`'."""
+    """Write `Task1_CLASS.txt` for each class, as DOTA's server takes them.
+
+    Args:
+        folder: where the files go.
+        detections: `[images, K]` in the data set's order and the images' own pixels, or what `read_detections` gives.
+        dataset: gives the names of the images and classes.
+    """
     found, images = results_table(detections, dataset), _images(dataset)
     lines = (f"{images[i]} {score} {own}" for i, score, own in zip(found.image, found.score, _text(found), strict=True))
     _write(folder, _grouped("Task1_{}.txt", _names("class", dataset.class_names), found.label, lines))
@@ -40,6 +51,10 @@ def write_yolo_obb_labels(folder: str | PathLike[str], dataset: Dataset) -> None
     """Write `labels/IMAGE.txt` for each image, and a `data.yaml` that names the classes.
 
     Pictures are not copied. The format has no flags, so a difficult object or a crowd becomes an ordinary one.
+
+    Args:
+        folder: where the files go.
+        dataset: the objects, with the names of the images and classes.
     """
     objects = dataset.objects
     _write_yolo(folder, dataset, objects, [""] * len(objects))
@@ -48,7 +63,13 @@ def write_yolo_obb_labels(folder: str | PathLike[str], dataset: Dataset) -> None
 def write_yolo_obb_results(
     folder: str | PathLike[str], detections: Detections | DetectionTable, dataset: Dataset
 ) -> None:
-    """As `write_yolo_obb_labels`, with a score at the end of each row. The arguments are `write_coco_results`'."""
+    """As `write_yolo_obb_labels`, with a score at the end of each row.
+
+    Args:
+        folder: where the files go.
+        detections: `[images, K]` in the data set's order and the images' own pixels, or what `read_detections` gives.
+        dataset: gives the names of the images and classes.
+    """
     found = results_table(detections, dataset)
     _write_yolo(folder, dataset, found, [f" {score}" for score in found.score])
 

@@ -96,7 +96,13 @@ def centernet_loss(
 
 @compiled
 def centernet_decode(logits: Scores, deltas: Deltas, anchors: Anchors) -> tuple[Boxes, Scores]:
-    """Boxes, and scores that are 0 wherever a neighbouring cell has more, for `postprocess(iou_threshold=None)`."""
+    """Boxes, and scores that are 0 wherever a neighbouring cell has more, for `postprocess(iou_threshold=None)`.
+
+    Args:
+        logits: `[..., N, C]`, for sigmoids.
+        deltas: `[..., N, 4]`: the centre's offset from its cell's corner, then the width and height, in strides.
+        anchors: one level of `point_anchors`.
+    """
     boxes, (*batch, _, classes) = _boxes(deltas, anchors), logits.shape
     highest = jax.lax.stop_gradient(logits).reshape(*batch, *(anchors.grid_sizes or ())[0], classes)
     for axis in -3, -2:

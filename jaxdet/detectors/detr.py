@@ -108,6 +108,13 @@ def detr_loss(
 def detr_decode(
     logits: QueryLogits, boxes: Boxes, *, image_size: ImageSize, softmax: bool = True
 ) -> tuple[Boxes, Scores]:
-    """Boxes in pixels and class probabilities, for `postprocess(iou_threshold=None)`. Without `softmax`, sigmoids."""
+    """Boxes in pixels and class probabilities, for `postprocess(iou_threshold=None)`. Without `softmax`, sigmoids.
+
+    Args:
+        logits: `[..., N, C+1]` with background last, or `[..., N, C]` for sigmoids.
+        boxes: `[..., N, 4]`: `(cx, cy, w, h)` in fractions of the image.
+        image_size: `(height, width)`, or `[..., 2]`.
+        softmax: true for DETR itself, and false for its descendants.
+    """
     scores = softmax_scores(logits) if softmax else jax.nn.sigmoid(logits)
     return denormalize_boxes(convert_boxes(boxes, "cxcywh", "xyxy"), image_size), scores

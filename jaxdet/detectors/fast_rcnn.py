@@ -78,7 +78,14 @@ def fast_rcnn_loss(
 def fast_rcnn_decode(
     logits: SoftmaxLogits, deltas: HeadDeltas, rois: Boxes, *, coder: Coder = HEAD_CODER
 ) -> tuple[HeadDeltas, Scores]:
-    """Boxes shaped as `deltas` are (see `per_class_boxes` in `postprocess`), and class probabilities."""
+    """Boxes shaped as `deltas` are (see `per_class_boxes` in `postprocess`), and class probabilities.
+
+    Args:
+        logits: `[..., N, C+1]`, background last.
+        deltas: `[..., N, C, 4]`, a box for each class, or `[..., N, 4]`, one for all.
+        rois: `[..., N, 4]`, the boxes that the head was shown.
+        coder: the one that the loss was given.
+    """
     if deltas.ndim == rois.ndim:
         return coder.decode(deltas, rois), softmax_scores(logits)
     if deltas.shape[-2] != logits.shape[-1] - 1:

@@ -105,7 +105,15 @@ def fcos_loss(
 def fcos_decode(
     logits: Scores, distances: AnyDeltas, centerness: Column, anchors: AnyAnchors, *, coder: Coder = DistanceCoder()
 ) -> tuple[AnyBoxes, Scores]:
-    """Boxes, and scores of √(class × centre-ness), ready for `postprocess`."""
+    """Boxes, and scores of √(class × centre-ness), ready for `postprocess`.
+
+    Args:
+        logits: `[..., N, C]`, for sigmoids.
+        distances: `[..., N, 4]`, after the activation that keeps them positive; by default in strides.
+        centerness: `[..., N]` or `[..., N, 1]`, logits.
+        anchors: from `point_anchors`.
+        coder: the one that the loss was given.
+    """
     centerness = centerness if centerness.ndim == logits.ndim else centerness[..., None]
     return coder.decode(distances, anchors), jnp.exp(-(sigmoid_loss(logits, 1) + sigmoid_loss(centerness, 1)) / 2)
 

@@ -112,6 +112,11 @@ def mask2former_decode(
     """Each mask's box, and its class probabilities times its own mean one, for `postprocess(iou_threshold=None)`.
 
     The detections' `instance_masks` are then `detections.gather(mask_logits) > 0`.
+
+    Args:
+        logits: `[..., N, C+1]`, background last.
+        mask_logits: `[..., N, h, w]`, which span the image.
+        image_size: `(height, width)`, or `[..., 2]`.
     """
     inside = (mask_logits > 0).astype(logits.dtype)
     sureness = (inside * jax.nn.sigmoid(mask_logits)).sum((-2, -1)) / inside.sum((-2, -1)).clip(1)

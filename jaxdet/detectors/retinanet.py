@@ -91,5 +91,12 @@ def retinanet_loss(
 def retinanet_decode(
     logits: Scores, deltas: AnyDeltas, anchors: AnyAnchors, *, coder: Coder = DeltaCoder()
 ) -> tuple[AnyBoxes, Scores]:
-    """Boxes and class probabilities, ready for `postprocess`."""
+    """Boxes and class probabilities, ready for `postprocess`.
+
+    Args:
+        logits: `[..., N, C]`, for sigmoids.
+        deltas: `[..., N, 4]`, or 5 for a rotated coder.
+        anchors: such as those of `pyramid_anchors`.
+        coder: the one that the loss was given.
+    """
     return coder.decode(deltas, anchors), jax.nn.sigmoid(logits)

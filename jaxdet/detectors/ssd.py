@@ -92,5 +92,12 @@ def ssd_loss(
 def ssd_decode(
     logits: SoftmaxLogits, deltas: Deltas, anchors: AnyAnchors, *, coder: Coder = SSD_CODER
 ) -> tuple[Boxes, Scores]:
-    """Boxes and class probabilities, with the background's column dropped, ready for `postprocess`."""
+    """Boxes and class probabilities, with the background's column dropped, ready for `postprocess`.
+
+    Args:
+        logits: `[..., N, C+1]`, background last.
+        deltas: `[..., N, 4]`.
+        anchors: such as those of `ssd_anchors`.
+        coder: the one that the loss was given.
+    """
     return coder.decode(deltas, anchors), softmax_scores(logits)

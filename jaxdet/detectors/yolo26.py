@@ -108,5 +108,11 @@ def yolo26_loss(
 
 @compiled
 def yolo26_decode(logits: Scores, distances: Deltas, anchors: AnyAnchors) -> tuple[Boxes, Scores]:
-    """One head's boxes and class probabilities. The one-to-one head's go to `postprocess(iou_threshold=None)`."""
+    """One head's boxes and class probabilities. The one-to-one head's go to `postprocess(iou_threshold=None)`.
+
+    Args:
+        logits: `[..., N, C]`, for sigmoids.
+        distances: `[..., N, 4]`, to the left, top, right and bottom, in strides.
+        anchors: from `point_anchors`.
+    """
     return CODER.decode(distances, anchors), jax.nn.sigmoid(logits)

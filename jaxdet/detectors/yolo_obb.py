@@ -113,7 +113,14 @@ def yolo_obb_loss(
 def yolo_obb_decode(
     logits: Scores, distance_logits: DistanceLogits, angles: Column, anchors: AnyAnchors
 ) -> tuple[RotatedBoxes, Scores]:
-    """Rotated boxes from the distributions' means and the angles, and class probabilities, ready for `postprocess`."""
+    """Rotated boxes from the distributions' means and the angles, and class probabilities, ready for `postprocess`.
+
+    Args:
+        logits: `[..., N, C]`, for sigmoids.
+        distance_logits: `[..., N, 4, bins]`, for the distances to the box's own four sides, in strides.
+        angles: `[..., N]` or `[..., N, 1]`, in radians.
+        anchors: from `point_anchors`.
+    """
     angles = angles if angles.ndim == logits.ndim else angles[..., None]
     return _boxes(distance_logits, angles, anchors), jax.nn.sigmoid(logits)
 

@@ -71,7 +71,12 @@ def yolo_pose_loss(
 
 @compiled
 def yolo_pose_decode(output: Float[Array, "*#batch N keypoints 3"], anchors: Anchors) -> Float[Array, "*batch N K 3"]:
-    """Each candidate's keypoints in pixels, with their scores, ready for `detections.gather`."""
+    """Each candidate's keypoints in pixels, with their scores, ready for `detections.gather`.
+
+    Args:
+        output: `[..., N, K, 3]`, as `yolo_pose_loss` takes it.
+        anchors: from `point_anchors`.
+    """
     return jnp.concatenate([_places(output, anchors.boxes), jax.nn.sigmoid(output[..., 2:])], -1)
 
 

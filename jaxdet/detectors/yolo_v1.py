@@ -125,7 +125,11 @@ def yolo_v1_decode(
     """Boxes and their scores, confidence × class, ready for `postprocess`.
 
     Args:
-        output: as for `yolo_v1_loss`, and so `image_size`, `boxes_per_cell`, `root_sizes` and `classes_per_box`.
+        output: `[..., rows, columns, channels]`, with no activation applied.
+        image_size: `(height, width)`, or `[..., 2]`.
+        boxes_per_cell: B, the predictors in a cell.
+        root_sizes: whether the network predicts `(√w, √h)` or `(w, h)`.
+        classes_per_box: whether each box has class scores of its own.
         best_per_cell: keep only each cell's most confident box, so that N is rows·columns.
         confidence_threshold: boxes whose confidence is under it score 0.
     """
@@ -160,6 +164,15 @@ def yolo_v1_encode(
     Objects fill their cell's predictors in order of size, with confidence 1; all else is 0. An object whose label is
     outside `0..classes-1` gets NaN class scores.
 
+    Args:
+        truth: the objects.
+        image_size: `(height, width)`, or `[..., 2]`.
+        classes: C.
+        grid_size: `(rows, columns)`.
+        boxes_per_cell: B, the predictors in a cell.
+        root_sizes: whether the network predicts `(√w, √h)` or `(w, h)`.
+        classes_per_box: whether each box has class scores of its own.
+
     Returns:
         The grid, and the assignment. `assignment.counts(truth)` is 0 for the objects that found no room.
     """
@@ -188,6 +201,11 @@ def yolo_v1_from_darknet(
     boxes_per_cell: int = 2,
 ) -> Num[Array, "*batch rows columns channels"]:
     """Rearrange darknet's flat output (all class scores, then all confidences, then all boxes) into a grid.
+
+    Args:
+        flat: `[..., rows · columns · (5·B + C)]`.
+        grid_size: `(rows, columns)`.
+        boxes_per_cell: B, the predictors in a cell.
 
     >>> jaxdet.yolo_v1_from_darknet(jnp.zeros(1470)).shape
     (7, 7, 30)

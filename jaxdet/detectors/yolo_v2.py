@@ -89,7 +89,13 @@ def yolo_v2_loss(
 
 @compiled
 def yolo_v2_decode(output: Output, anchors: Anchors, *, coder: Coder = YoloCoder()) -> tuple[Boxes, Scores]:
-    """Boxes, and scores of objectness × class with a softmax over the classes, ready for `postprocess`."""
+    """Boxes, and scores of objectness × class with a softmax over the classes, ready for `postprocess`.
+
+    Args:
+        output: `[..., N, 5 + C]`: `(tx, ty, tw, th, objectness, classes)`, with no activation applied.
+        anchors: from `prior_anchors`.
+        coder: the one that the loss was given.
+    """
     if output.shape[-1] <= 5:
         raise ValueError(f"output: expected shape [..., N, 5 + C], got {output.shape}")
     deltas, objectness, logits = jnp.split(output.astype(anchors.boxes.dtype), [4, 5], axis=-1)

@@ -81,7 +81,13 @@ def yolo_v3_loss(
 
 @compiled
 def yolo_v3_decode(output: Output, anchors: Anchors, *, coder: Coder = YoloCoder()) -> tuple[Boxes, Scores]:
-    """Boxes, and scores of objectness × class with a sigmoid for each class, ready for `postprocess`."""
+    """Boxes, and scores of objectness × class with a sigmoid for each class, ready for `postprocess`.
+
+    Args:
+        output: `[..., N, 5 + C]`: `(tx, ty, tw, th, objectness, classes)`, with no activation applied.
+        anchors: from `prior_anchors`.
+        coder: the one that the loss was given.
+    """
     if output.shape[-1] <= 5:
         raise ValueError(f"output: expected shape [..., N, 5 + C], got {output.shape}")
     deltas, objectness, logits = jnp.split(output.astype(anchors.boxes.dtype), [4, 5], axis=-1)

@@ -94,5 +94,11 @@ def yolo_v8_loss(
 
 @compiled
 def yolo_v8_decode(logits: Scores, distance_logits: DistanceLogits, anchors: AnyAnchors) -> tuple[Boxes, Scores]:
-    """Boxes from the distributions' means, and class probabilities, ready for `postprocess`."""
+    """Boxes from the distributions' means, and class probabilities, ready for `postprocess`.
+
+    Args:
+        logits: `[..., N, C]`, for sigmoids.
+        distance_logits: `[..., N, 4, bins]`, for the distances to the left, top, right and bottom, in strides.
+        anchors: from `point_anchors`.
+    """
     return CODER.decode(distribution_mean(distance_logits), anchors), jax.nn.sigmoid(logits)

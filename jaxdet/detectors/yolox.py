@@ -86,7 +86,13 @@ def yolox_loss(
 
 @compiled
 def yolox_decode(output: Output, anchors: Anchors, *, coder: Coder = YOLOX_CODER) -> tuple[Boxes, Scores]:
-    """Boxes, and scores of objectness × class, ready for `postprocess`."""
+    """Boxes, and scores of objectness × class, ready for `postprocess`.
+
+    Args:
+        output: `[..., N, 5 + C]`: deltas, objectness, classes.
+        anchors: from `point_anchors`.
+        coder: the one that the loss was given.
+    """
     if output.shape[-1] <= 5:
         raise ValueError(f"output: expected shape [..., N, 5 + C], got {output.shape}")
     output = output.astype(anchors.boxes.dtype)

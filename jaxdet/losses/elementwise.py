@@ -19,6 +19,11 @@ Targets = float | Secondary[Real[Array, " *#batch"]]
 def smooth_l1_loss(predictions: Values, targets: Targets, *, beta: Scalar = 1.0) -> Values:
     """`0.5·x²/β` where the error |x| is under β, and `|x| − β/2` beyond (Girshick 2015). β = 0 gives L1.
 
+    Args:
+        predictions: `[...]`.
+        targets: `[...]`. The error x is the difference.
+        beta: β, where the square turns into a line.
+
     >>> jaxdet.smooth_l1_loss(jnp.array([0.5, 3.0]), 0.0).tolist()
     [0.125, 2.5]
     """
@@ -28,13 +33,23 @@ def smooth_l1_loss(predictions: Values, targets: Targets, *, beta: Scalar = 1.0)
 
 @compiled
 def iou_loss(boxes: AnyBox, targets: AnyBox, *, overlap: Overlap = iou) -> Values:
-    """`1 − overlap(boxes, targets)`, for any of the IoU family, a Gaussian overlap, or a function of your own."""
+    """`1 − overlap(boxes, targets)`, for any of the IoU family, a Gaussian overlap, or a function of your own.
+
+    Args:
+        boxes: `[..., 4]`, or rotated.
+        targets: the same. The two broadcast.
+        overlap: a function of two boxes, which is 1 where they are equal.
+    """
     return 1 - overlap(boxes, targets)
 
 
 @compiled
 def sigmoid_loss(logits: Values, targets: Targets) -> Values:
     """The cross-entropy `−t·log p − (1 − t)·log(1 − p)` of `p = sigmoid(logits)`, for targets t in 0..1.
+
+    Args:
+        logits: `[...]`, the inputs of the sigmoids.
+        targets: `[...]`, in 0..1.
 
     >>> float(jaxdet.sigmoid_loss(0.0, 1.0) / jnp.log(2))
     1.0
@@ -47,6 +62,12 @@ def focal_loss(logits: Values, targets: Targets, *, alpha: Scalar | None = 0.25,
     """Sigmoid focal loss, `−α_t·(1 − p_t)^γ·log p_t` (Lin et al. 2017), for targets in 0..1.
 
     α_t is `alpha` for a target of 1 and `1 − alpha` for a target of 0; `None` makes it 1.
+
+    Args:
+        logits: `[...]`, the inputs of the sigmoids.
+        targets: `[...]`, in 0..1.
+        alpha: the weight of a target of 1, or `None` to weigh all alike.
+        gamma: γ. The larger it is, the less an easy example counts.
     """
     targets = jax.lax.stop_gradient(targets)
     return focal_weight(jax.nn.sigmoid(logits), targets, alpha, gamma) * sigmoid_loss(logits, targets)
@@ -60,7 +81,13 @@ def focal_weight(p: Array, targets: Targets, alpha: Scalar | None, gamma: Scalar
 
 @compiled
 def quality_focal_loss(logits: Values, targets: Targets, *, beta: Scalar = 2.0) -> Values:
-    """`|target − p|^β` times the cross-entropy, for targets in 0..1 (Li et al. 2020)."""
+    """`|target − p|^β` times the cross-entropy, for targets in 0..1 (Li et al. 2020).
+
+    Args:
+        logits: `[...]`, the inputs of the sigmoids.
+        targets: `[...]`, in 0..1.
+        beta: β. The larger it is, the less a near miss counts.
+    """
     targets = jax.lax.stop_gradient(targets)
     return _power(abs(targets - jax.nn.sigmoid(logits)), beta) * sigmoid_loss(logits, targets)
 
@@ -89,6 +116,11 @@ def matchability_loss(logits: Values, targets: Targets, *, gamma: Scalar = 1.5) 
     """DEIM's (Huang et al. 2025): the cross-entropy against `target^γ`, times `p^γ` where the target is 0.
 
     As in the released code, p is constant in the gradient.
+
+    Args:
+        logits: `[...]`, the inputs of the sigmoids.
+        targets: `[...]`, the IoU for a match's class, and 0 elsewhere.
+        gamma: γ.
     """
     power = _power(jax.lax.stop_gradient(jnp.where(targets > 0, targets, jax.nn.sigmoid(logits))), gamma)
     return jnp.where(targets > 0, 1, power) * _cross_entropy(logits, jnp.where(targets > 0, power, 0))
@@ -99,6 +131,12 @@ def heatmap_loss(logits: Values, targets: Targets, *, alpha: Scalar = 2.0, beta:
     """`−(1 − p)^α·log p` where the target Y is 1, and `−(1 − Y)^β·p^α·log(1 − p)` elsewhere (Law and Deng 2018).
 
     The released code keeps p in 0.0001..0.9999, beyond which it has no gradient. This needs no such limit.
+
+    Args:
+        logits: `[...]`, the inputs of the sigmoids.
+        targets: `[...]`, such as `gaussian_heatmap` draws.
+        alpha: α. The larger it is, the less an easy cell counts.
+        beta: β. The larger it is, the less a cell near a peak counts.
     """
     is_peak, away = targets == 1, _power(1 - jax.lax.stop_gradient(targets), beta)
     error = jnp.where(is_peak, -logits, logits)

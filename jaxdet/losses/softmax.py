@@ -21,6 +21,11 @@ def softmax_loss(logits: Columns, labels: int | Int[Array, " *#batch"], quality:
     A `Target` of a negative has quality 0, so `softmax_loss(logits, target.label, target.quality)` serves every
     candidate. A label that has no column gives NaN.
 
+    Args:
+        logits: `[..., C+1]`, background last.
+        labels: `[...]`, from 0 up.
+        quality: `[...]`, in 0..1.
+
     >>> float(jaxdet.softmax_loss(jnp.log(jnp.array([0.25, 0.25, 0.5])), 0, quality=0.5) / jnp.log(2))
     1.5
     """
@@ -40,6 +45,9 @@ def softmax_loss(logits: Columns, labels: int | Int[Array, " *#batch"], quality:
 def softmax_scores(logits: Columns) -> Float[Array, "*batch C"]:
     """The C class probabilities of a softmax over C + 1 columns, of which the last is background.
 
+    Args:
+        logits: `[..., C+1]`.
+
     >>> jaxdet.softmax_scores(jnp.zeros(4)).tolist()
     [0.25, 0.25, 0.25]
     """
@@ -51,6 +59,9 @@ def softmax_scores(logits: Columns) -> Float[Array, "*batch C"]:
 @compiled
 def distribution_mean(logits: Columns) -> Values:
     """The mean of the softmax over bins, of which bin i stands for the value i (Li et al. 2020).
+
+    Args:
+        logits: `[..., bins]`.
 
     >>> float(jaxdet.distribution_mean(jnp.log(jnp.array([0.5, 0.25, 0.25]))))
     0.75
@@ -68,6 +79,10 @@ def distribution_focal_loss(logits: Columns, targets: Targets) -> Values:
     """The cross-entropy against the two bins round the target, weighted by nearness (Li et al. 2020).
 
     Bin i stands for the value i. Targets are clipped to `0..bins − 1.01`, as in the reference code.
+
+    Args:
+        logits: `[..., bins]`.
+        targets: `[...]`, in bins.
 
     >>> float(jaxdet.distribution_focal_loss(jnp.log(jnp.array([0.5, 0.25, 0.25])), 0.5) / jnp.log(2))
     1.5

@@ -17,6 +17,10 @@ PIXELS = -2, -1
 def mask_iou(a: Mask, b: Mask) -> Float[Array, " *batch"]:
     """`Σ a·b / (Σ a + Σ b − Σ a·b)` over the pixels, for `[..., h, w]` masks that broadcast. Two empty masks give 0.
 
+    Args:
+        a: `[..., h, w]`, boolean or in 0..1.
+        b: the same. The two broadcast.
+
     >>> jaxdet.mask_iou([[True, True, False, False]], [[False, True, True, True]]).item()
     0.25
     """
@@ -25,7 +29,12 @@ def mask_iou(a: Mask, b: Mask) -> Float[Array, " *batch"]:
 
 @compiled
 def mask_iou_matrix(a: Shaped[Array, "*#batch N h w"], b: Shaped[Array, "*#batch M h w"]) -> Float[Array, "*batch N M"]:
-    """`mask_iou` of each of `[..., N, h, w]` with each of `[..., M, h, w]`, by one matrix product."""
+    """`mask_iou` of each of `[..., N, h, w]` with each of `[..., M, h, w]`, by one matrix product.
+
+    Args:
+        a: `[..., N, h, w]`, boolean or in 0..1.
+        b: `[..., M, h, w]`.
+    """
     shared = jnp.matmul(jax.lax.collapse(a, -2), jax.lax.collapse(b, -2).mT, precision="highest")
     return _iou(shared, a.sum(PIXELS)[..., None] + b.sum(PIXELS)[..., None, :])
 
@@ -33,6 +42,11 @@ def mask_iou_matrix(a: Shaped[Array, "*#batch N h w"], b: Shaped[Array, "*#batch
 @compiled
 def dice(a: Mask, b: Mask, *, smoothing: Scalar = 0.0) -> Float[Array, " *batch"]:
     """`(2·Σ a·b + smoothing) / (Σ a + Σ b + smoothing)` over the pixels, for `[..., h, w]` masks that broadcast.
+
+    Args:
+        a: `[..., h, w]`, boolean or in 0..1.
+        b: the same. The two broadcast.
+        smoothing: above 0, it makes two empty masks score 1.
 
     >>> jaxdet.dice([[True, True]], [[0.5, 0.0]]).item() == jnp.float32(0.4).item()
     True
@@ -59,6 +73,10 @@ def mask_boxes(
     masks: Bool[Array, "*#batch N h w"], *, image_size: ImageSize | None = None
 ) -> Float[Array, "*batch N 4"]:
     """The tight box round each mask, in the masks' own pixels or in those of `image_size`. An empty one's is zero.
+
+    Args:
+        masks: `[..., N, h, w]`, boolean.
+        image_size: the `(height, width)` that the masks span. By default their own.
 
     >>> jaxdet.mask_boxes([[[False, True], [False, False]]], image_size=(8, 8)).tolist()
     [[4.0, 0.0, 8.0, 4.0]]

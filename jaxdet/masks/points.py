@@ -21,7 +21,13 @@ Points = Float[Array, "*#batch P 2"]
 
 @compiled
 def random_points(key: Keys, truth: GroundTruth, points: int) -> Float[Array, "*batch P 2"]:
-    """So many uniform points for each image of the truth, from one key or from a key for each."""
+    """So many uniform points for each image of the truth, from one key or from a key for each.
+
+    Args:
+        key: one, or one for each image.
+        truth: gives the batch axes.
+        points: how many for each image.
+    """
     check_at_least(0, points=points)
     batch = truth.mask.shape[:-1]
     draws = per_image(lambda key: jax.random.uniform(key, (points, 2), jnp.float32), len(batch), image_keys(key, batch))
@@ -31,6 +37,10 @@ def random_points(key: Keys, truth: GroundTruth, points: int) -> Float[Array, "*
 @compiled
 def sample_mask(mask: Mask, points: Points) -> Float[Array, "*batch P"]:
     """A `[..., h, w]` mask, or its logits, at `[..., P, 2]` points: bilinear, and fading to 0 past the edge.
+
+    Args:
+        mask: `[..., h, w]`.
+        points: `[..., P, 2]`: x and y, in fractions of the image.
 
     >>> jaxdet.sample_mask([[False, True]], [[0.25, 0.5], [0.5, 0.5], [1.0, 0.5]]).tolist()
     [0.0, 0.5, 0.5]
@@ -76,6 +86,10 @@ def uncertain_points(
 @compiled
 def resize_masks(masks: Float[Array, "*#batch h w"], size: tuple[int, int]) -> Float[Array, "*batch H W"]:
     """Masks' logits or probabilities at another `(height, width)`, bilinearly. Resize first, and threshold after.
+
+    Args:
+        masks: `[..., h, w]`, as floats.
+        size: the new `(height, width)`.
 
     >>> jaxdet.resize_masks([[0, 4]], (1, 4)).tolist()
     [[0.0, 1.0, 3.0, 4.0]]

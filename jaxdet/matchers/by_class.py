@@ -24,6 +24,11 @@ from jaxdet.typing import AnyBoxes, Scalar, Scores
 def class_overlaps(boxes: AnyBoxes, truth: GroundTruth, *, classes: int) -> Scores:
     """Each box's highest IoU with any object of each class, crowds included. No gradient passes.
 
+    Args:
+        boxes: `[..., N, 4]`, or rotated.
+        truth: the objects.
+        classes: C.
+
     >>> truth = jaxdet.GroundTruth.from_lists([[[0, 0, 2, 2]]], [[1]])
     >>> jaxdet.class_overlaps([[0, 0, 2, 1]], truth, classes=2).tolist()
     [[[0.0, 0.5]]]

@@ -84,7 +84,8 @@ class OTAMatcher(Record):
         region: the side, in cells of each level, of the square round the object's centre.
         k: how many of the best IoUs add up to an object's supply, which is at least 1.
         iou_weight: the paper's α.
-        temperature: for `sinkhorn`, and so `iterations`.
+        temperature: that of `sinkhorn`.
+        iterations: those of `sinkhorn`.
     """
 
     region: int = 5

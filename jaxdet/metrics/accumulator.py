@@ -53,7 +53,8 @@ class Accumulator:
         """Add a batch.
 
         Args:
-            detections: as for `evaluate`, and so `truth`.
+            detections: `[..., K]`.
+            truth: `[..., M]`, with the same batch axes.
             mask: `[...]`, false for the images that pad the last batch.
             image_ids: `[...]`, from 0 up. With them, an image that comes twice counts once, and equal scores rank by
                 id, so that the result does not depend on how images were shared out. `Lvis` needs them, as each

@@ -83,8 +83,12 @@ def pyramid_roi_align(
         features: `[..., H, W, D]` for each level, finest first.
         boxes: `[..., R, 4]` or rotated, in the image's pixels.
         strides: one for each level.
+        output_size: `(h, w)`, or one side.
         canonical_size: the side of the smallest box that reads from `canonical_stride`.
-        output_size: as for `roi_align`, and so `sampling_ratio`, `aligned` and `mask`.
+        canonical_stride: the stride of the level that a box of that size reads.
+        sampling_ratio: samples along each side of a bin, from 1 up.
+        aligned: as for `roi_align`.
+        mask: `[..., R]`, false for padding, which gives zeros.
     """
     if not strides or len(features) != len(strides) or sorted(strides) != list(strides):
         raise ValueError(f"strides: expected one for each of the {len(features)} levels, rising, got {strides}")

@@ -22,6 +22,14 @@ def rcnn_crops(
     """Warp each RoI to a square, with `context` pixels of the crop on each side showing its surroundings.
 
     What lies outside the image is 0, so subtract the images' mean first, as the paper does.
+
+    Args:
+        images: `[..., H, W, D]`.
+        rois: `[..., N, 4]`, in pixels.
+        output_size: the side of a crop.
+        context: the width of the border that shows the surroundings, in the crop's pixels.
+        sampling_ratio: samples along each side of a crop's pixel.
+        mask: `[..., N]`, false for padding.
     """
     rois, zoom = masked(rois, mask), output_size / (output_size - 2 * context)
     (x, y), (width, height) = centres(rois), sides(rois)

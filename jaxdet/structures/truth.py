@@ -59,8 +59,11 @@ class GroundTruth(Record, ByImage):
 
         Args:
             boxes: an `[m, 4]` array or list for each image, or `RotatedBoxes` of shape `[m, 5]`.
-            labels: `[m]` for each image, and so `crowd`, `difficult` and `area`.
+            labels: `[m]` for each image, from 0 up.
             max_objects: the number of slots. The default is the next power of two, so that few shapes are compiled.
+            crowd: `[m]` for each image, true for a region that holds many objects.
+            difficult: `[m]` for each image, true for an object that VOC's AP passes over.
+            area: `[m]` for each image, which decides an object's size range in COCO's AP.
             instance_masks: `[m, h, w]` for each image, all of one size, as booleans or as 0 and 1.
             keypoints: `[m, K, 3]` for each image, or `[m, K, 2]` if every point is labelled.
 

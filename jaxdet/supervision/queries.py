@@ -57,7 +57,12 @@ def supervise_queries(
 
 
 def query_box_terms(target: Target, box: Float[Array, "4"]) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """One query's `‖b − b*‖₁` in `(cx, cy, w, h)` and its `1 − GIoU`, for `Supervision.over_positives`."""
+    """One query's `‖b − b*‖₁` in `(cx, cy, w, h)` and its `1 − GIoU`, for `Supervision.over_positives`.
+
+    Args:
+        target: what the query should learn.
+        box: its `(cx, cy, w, h)`, in fractions of the image.
+    """
     wanted = normalize_boxes(target.box, target.image_size)
     l1 = smooth_l1_loss(box, convert_boxes(wanted, "xyxy", "cxcywh"), beta=0).sum()
     return l1, 1 - giou(convert_boxes(box, "cxcywh", "xyxy"), wanted)

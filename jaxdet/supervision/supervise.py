@@ -49,7 +49,8 @@ class Supervision(Record):
         anchors: the candidates' anchors or, if they have none, their boxes.
         mask: `[..., N]`, false for candidates that are masked or whose image has weight 0.
         image_size: the candidates'.
-        class_weights: as given, and so is `image_weights`.
+        class_weights: as given to `supervise`.
+        image_weights: as given to `supervise`.
         classes: C, or 0 if the candidates had no scores.
     """
 

@@ -36,7 +36,9 @@ def weighted_boxes_fusion(
 
     Args:
         boxes: `[..., models, N, 4]`, in any unit. Those with no area are dropped, and so are scores of 0 or less.
-        scores: `[..., models, N]`, and so `labels` and `mask`.
+        scores: `[..., models, N]`.
+        labels: `[..., models, N]`.
+        mask: `[..., models, N]`, false for padding.
         weights: `[..., models]`, which multiply each model's scores.
         iou_threshold: a box joins where the IoU is above (`>`) this.
         score_threshold: a box takes part where its own score is at least (`>=`) this.

@@ -124,8 +124,14 @@ def matrix_nms(
     """Matrix NMS (Wang et al. 2020): all the decays at once, differentiable in scores and boxes.
 
     Each better box decays a score by `decay(IoU)`, discounted by how far it is overlapped itself, and the strongest
-    counts. It builds the N×N matrix. The arguments are those of `soft_nms`, but that in place of the boxes it also
-    takes `[..., N, h, w]` boolean masks, and then goes by `mask_iou`.
+    counts. It builds the N×N matrix.
+
+    Args:
+        boxes: `[..., N, 4]` or rotated. It also takes `[..., N, h, w]` boolean masks, and then goes by `mask_iou`.
+        scores: `[..., N]`.
+        decay: `GaussianDecay`, `LinearDecay`, or your own.
+        labels: `[..., N]`. If given, only boxes of one label decay each other.
+        mask: `[..., N]`, false for padding.
 
     Returns:
         The new scores, in the boxes' own order. Padding and NaN score 0.
