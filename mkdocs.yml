@@ -30,6 +30,9 @@ plugins:
 
 nav:
   - index.md
+  - Start:
+      - tutorial.md
+      - change-a-loss.md
   - Guide:
       - conventions.md
       - yolo-v1.md
@@ -39,7 +42,6 @@ nav:
       - rotated-boxes.md
       - matchers.md
       - suppression.md
-      - change-a-loss.md
       - extending.md
       - porting.md
       - data.md
@@ -49,6 +51,7 @@ nav:
   - Measurements:
       - studies.md
       - performance.md
+      - benchmarks.md
       - accelerators.md
   - Reference:
       - api.md

@@ -1,6 +1,7 @@
 """Every code block of the manual runs: each page's Python as one program, and its commands in order."""
 
 import importlib.util
+import inspect
 import json
 import re
 import shlex
@@ -16,6 +17,7 @@ import pytest
 import jaxdet
 import jaxdet.typing
 from examples.nwd_yolo_loss import nwd, nwd_yolo_loss
+from experiments.benchmarks.report import MAIN_CASES, main_table
 from jaxdet.cli.main import main
 from jaxdet.cli.train import read_flags
 from jaxdet.train.plan import Plan
@@ -47,8 +49,8 @@ def test_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
     exec(compile("\n".join(blocks(page, "python")), str(page), "exec"), names)
-    if page.name == "README.md":
-        assert names["report"].summary["AP50"] > 0.3
+    if least := {"README.md": 0.3, "tutorial.md": 0.7}.get(page.name):
+        assert names["report"].summary["AP50"] > least
 
 
 def test_nwd_by_hand():
@@ -125,3 +127,17 @@ def test_no_block_is_of_another_kind():
 def test_the_api_page_has_every_public_name(module):
     page = (ROOT / "docs" / "api.md").read_text("utf-8")
     assert set(re.findall(rf"^::: {re.escape(module.__name__)}\.(\w+)$", page, re.MULTILINE)) == set(module.__all__)
+
+
+def test_each_argument_of_a_public_function_has_its_own_line():
+    for function in filter(inspect.isfunction, (inspect.unwrap(getattr(jaxdet, name)) for name in jaxdet.__all__)):
+        described = re.findall(r"^    (\w+): ", inspect.getdoc(function), re.MULTILINE)
+        assert set(inspect.signature(function).parameters) <= set(described), function.__name__
+
+
+def test_the_main_benchmark_rows_are_those_of_the_full_table():
+    full, main = ((ROOT / "docs" / page).read_text("utf-8") for page in ("benchmarks.md", "performance.md"))
+    lines = full.split("<!-- functions -->\n\n")[1].split("\n\n")[0].splitlines()
+    expected = main_table([[cell.strip() for cell in line[1:-1].split("|")] for line in lines])
+    assert expected in main
+    assert expected.count("\n") == 1 + len(MAIN_CASES)

@@ -7,7 +7,7 @@ from pathlib import Path
 from experiments.benchmarks.chart import chart
 from experiments.benchmarks.counts.measure import COLUMNS, Counts
 from experiments.benchmarks.harness import Result
-from experiments.benchmarks.report import gaps, tables
+from experiments.benchmarks.report import cells, gaps, main_table, tables
 from experiments.pages import DOCS, fill, table
 
 
@@ -20,7 +20,8 @@ def main() -> None:
         fill("accelerators.md", {"counts": table(COLUMNS, [Counts(**own).cells() for own in record["counts"]])})
         return
     results = [Result(**result) for result in record["results"]]
-    fill("performance.md", tables(record, other))
+    fill("benchmarks.md", tables(record, other))
+    fill("performance.md", {"main": main_table(list(map(cells, results)))})
     chart(results).savefig(DOCS / "images" / "performance.png", dpi=110)
     print(gaps(results))
 

@@ -40,6 +40,28 @@ COLUMNS = (
     "Compile (s)",
     "Temp. (MB)",
 )
+MAIN_CASES = (  # Those that a user would choose a library by.
+    "yolo_v8_loss and gradient",
+    "yolo26_loss and gradient",
+    "yolo_v1_loss and gradient",
+    "ssd_loss and gradient",
+    "retinanet_loss and gradient",
+    "fcos_loss and gradient",
+    "rpn_loss and gradient",
+    "fast_rcnn_loss and gradient",
+    "detr_loss and gradient",
+    "rt_detr_loss and gradient",
+    "d_fine_loss and gradient",
+    "mask_rcnn_loss and gradient",
+    "yolo_mask_loss with YOLOv8's and gradient",
+    "yolo_obb_loss and gradient",
+    "iou_matrix 2,000×2,000",
+    "linear_assignment 16×100×300",
+    "nms 5,000",
+    "postprocess 16×8,400×80",
+    "roi_align and gradient, 512 boxes on 50×50×256",
+    "evaluate, from arrays",
+)
 
 
 def machine() -> dict[str, object]:
@@ -68,6 +90,14 @@ def cells(result: Result) -> list[str]:
         f"{result.compile_s:.1f}" if result.compile_s else "",
         f"{result.temporary_mb:.0f}",
     ]
+
+
+def main_table(rows: list[list[str]]) -> str:
+    """The main cases among rows of `cells`, with only the columns that set us beside the peer."""
+    places = [COLUMNS.index(name) for name in ("Case", "`jit`", "Fastest peer", "Its time", "Ratio")]
+    chosen = [row for name in MAIN_CASES for row in rows if row[0] == name]
+    header, *body = ([row[place] for place in places] for row in [COLUMNS, *chosen])
+    return table(header, body)
 
 
 def compared(results: list[Result]) -> list[Result]:
