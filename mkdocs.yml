@@ -2,20 +2,20 @@ site_name: jaxdet
 site_description: Differentiable object-detection losses and matching in JAX
 strict: true
 validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
-watch: [jaxdet, README.md]
+watch: [jaxdet, examples]
 
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 
 markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.snippets: {check_paths: true}
   - pymdownx.superfences
   - toc: {permalink: true}
 
 plugins:
   - search
-  - include-markdown
   - mkdocstrings:
       handlers:
         python:

@@ -19,7 +19,7 @@ import jaxdet.typing
 from examples.nwd_yolo_loss import nwd, nwd_yolo_loss
 from experiments.benchmarks.report import MAIN_CASES, main_table
 from jaxdet.cli.main import main
-from jaxdet.cli.train import read_flags
+from jaxdet.cli.train_recipe import read_flags
 from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
 from tests.voc_folders import write_voc
@@ -30,9 +30,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
-    text = re.sub(
-        r'{% include "(.+)" %}', lambda found: (page.parent / found[1]).read_text("utf-8"), page.read_text("utf-8")
-    )
+    text = re.sub(r'--8<-- "(.+)"', lambda found: (ROOT / found[1]).read_text("utf-8"), page.read_text("utf-8"))
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 

@@ -1,61 +1,39 @@
-"""`jaxdet train RECIPE`."""
+"""`jaxdet train`. It picks a recipe, and lists them without loading JAX."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Annotated
 
 from jaxdet._errors import UserError
-from jaxdet.cli.flags import parse
-from jaxdet.cli.terminal import say
-from jaxdet.train.devices import Cluster, ask_for_determinism
-from jaxdet.train.limits import check, require
-from jaxdet.train.memory import keep_freed_memory
-from jaxdet.train.plan import NO_PREFIX, Plan
-from jaxdet.train.recipes import RECIPES
 
-
-@dataclass(frozen=True)
-class Flags:
-    """A plan, and where and how this command runs it."""
-
-    plan: Annotated[Plan, NO_PREFIX]
-    out: Path | None = None
-    """A new or empty folder for the results. By default, a new one under runs/."""
-    resume: bool = False
-    """Go on with the run in --out from its last checkpoint, with its own settings."""
-    cluster: Cluster = field(default_factory=Cluster)
-
-
-def read_flags(arguments: Sequence[str], defaults: Plan) -> Flags:
-    """The flags that follow the recipe's name. Those that are left out are as in `defaults`."""
-    program = f"jaxdet train {defaults.recipe.name}"
-    return parse(Flags, arguments, program, default=Flags(defaults), description=defaults.recipe.__doc__)
+SUMMARIES = {
+    "yolov1": "one grid, with a few boxes and one set of classes for each cell",
+    "yolov3": "priors from k-means, on several levels",
+    "ssd": "a softmax on each anchor, trained on the hardest negatives",
+    "retinanet": "a sigmoid for each anchor and class, with the focal loss",
+    "rcnn": "a CNN on each warped proposal, then SVMs; needs the proposals extra",
+    "fast-rcnn": "RoI pooling of Selective Search's proposals; needs the proposals extra",
+    "faster-rcnn": "an RPN and a Fast R-CNN head, trained jointly",
+    "fcos": "each point's distances to the sides, and how central it is",
+    "yolox": "anchor-free, with objectness and SimOTA",
+    "yolov8": "task-aligned matching, and a distribution for each side",
+    "yolo26": "a second, one-to-one head that needs no NMS",
+    "detr": "queries matched one to one with the objects",
+    "rt-detr": "queries chosen by the encoder, with denoising",
+    "mask-rcnn": "faster-rcnn with instance masks",
+    "yolov8-seg": "yolov8 with instance masks",
+    "yolov8-pose": "yolov8 with keypoints",
+    "yolov8-obb": "yolov8 for rotated boxes",
+}
 
 
 def main(arguments: Sequence[str], started: float) -> None:
-    ask_for_determinism()
-    keep_freed_memory()
     name, *arguments = arguments or [""]
     if name in ("-h", "--help"):
         print("usage: jaxdet train RECIPE [flags]\n\nrecipes (each has its own --help):")
-        for name, recipe in RECIPES.items():
-            print(f"  {name:12} {str(recipe.__doc__).splitlines()[0]}")
-        return
-    require(name in RECIPES, f"train needs a recipe first, one of {', '.join(RECIPES)}; got {name or 'nothing'}")
-    flags = read_flags(arguments, Plan(RECIPES[name]()))
-    # Orbax and matplotlib are slow to load, and --help needs neither.
-    from jaxdet.train.resuming import check_same_flags
-    from jaxdet.train.run import train
-    from jaxdet.train.run_folder import read_settings
+        for name, summary in SUMMARIES.items():
+            print(f"  {name:12} {summary}")
+    elif name in SUMMARIES:
+        from jaxdet.cli import train_recipe
 
-    plan = flags.plan
-    if flags.resume:
-        if flags.out is None:
-            raise UserError("--resume needs --out, the folder of the run")
-        plan = read_settings(flags.out).plan
-        require(plan.recipe.name == name, f"{flags.out} holds a run of {plan.recipe.name}, not of {name}")
-        check_same_flags(read_flags(arguments, plan).plan, plan, flags.out)
-    check(plan)
-    flags.cluster.join()
-    train(plan, flags.out, resume=flags.resume, say=say, started=started)
+        train_recipe.main(name, arguments, started)
+    else:
+        raise UserError(f"train needs a recipe first, one of {', '.join(SUMMARIES)}; got {name or 'nothing'}")

@@ -103,5 +103,6 @@ def test_help_imports_no_jax_and_a_missing_extra_is_named():
         return subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
 
     assert "train a detector" in run("--help").stdout
+    assert [line.split()[0] for line in run("train", "--help").stdout.splitlines()[3:]] == list(RECIPES)
     (line,) = run("train", "yolov1").stderr.splitlines()
     assert 'pip install ".[train]"' in line

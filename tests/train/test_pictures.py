@@ -51,6 +51,7 @@ def test_large_objects_among_small_ones_still_fit_the_overlap():
 def test_large_objects_get_no_tiny_image():
     assert framing((3000, 4000), 2000)[0] == (96, 128)
     assert framing((3000, 4000), 2000, backbone="any")[0] == (176, 224)
+    assert framing((300, 400), 20, backbone="any")[0] == (240, 320)
     assert framing((48, 64), 40)[0] == (48, 64)
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from jaxdet._errors import UserError
-from jaxdet.cli.train import read_flags
+from jaxdet.cli.train_recipe import read_flags
 from jaxdet.train.limits import check
 from jaxdet.train.plan import Plan
 from jaxdet.train.recipes import RECIPES
