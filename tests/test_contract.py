@@ -32,7 +32,8 @@ ON_THE_HOST = {
 # rest.
 COSTLY = {"transforms", "batching", "padding", "gradients", "dtypes", "ties", "sharding", "weights"}
 COSTLY_FOR_LOSSES = {"accounting", "errors"}
-OF_SHARED_PARTS = {"transforms", "batching", "sharding"}  # A loss gets these from its matching and its sums.
+# A loss gets these from its matching and its sums.
+OF_SHARED_PARTS = {"transforms", "batching", "sharding", "ties", "weights"}
 AS_USERS = os.environ.get("JAXDET_TEST_AS_USERS") == "1"
 ALWAYS = {
     "giou",
